@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from patchcost.drivers.registry import patch_spec, setting_spec
 from patchcost.errors import PatchCostError
+from patchcost.wording import key_label
 from patchcost.workloads.registry import built_in_workloads
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ def parameter_name(key: str, form: type[BaseModel] | None) -> str:
     field = form.model_fields.get(key) if form else None
     if field is None:
         return key
-    title = field.title or key.replace("_", " ").capitalize()
+    title = field.title or key_label(key)
     return title if key in title.casefold().split() or title.endswith(")") else f"{title} ({key})"
 
 

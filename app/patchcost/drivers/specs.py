@@ -66,6 +66,8 @@ class SettingSpec:
     """The next boot uses up what is stored, so it holds for that boot only and then reads as it was found."""
     candidates: Callable[[Evidence], Sequence[Choice]] | None = None
     """What a search may try with this setting, on a machine that shows this evidence."""
+    uses_host_ssh: bool = False
+    """Setting or proving it may need the host's SSH service, which is usually off."""
 
     def offered(self, machines: Sequence[Machine] = ()) -> list[tuple[str, Any]]:
         return [
@@ -102,6 +104,8 @@ class PatchSpec:
     """The plan's VMs on the host are shut down before it is installed."""
     changes: Changes = NO_CHANGES
     """The facts that it is meant to change, beyond the build and the microcode."""
+    uses_host_ssh: bool = False
+    """Installing it needs the host's SSH service, which is usually off."""
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 from patchcost.drivers.lab import Lab
 from patchcost.model.machine import Machine
-from patchcost.operations.editing import edit_machine
-from patchcost.operations.role_candidates import changes_on, runs_programs
+from patchcost.operations.editing import set_option
+from patchcost.operations.role_candidates import changes_on, is_of_kind, runs_programs
 from patchcost.study.editing import Values
 
 Members = Mapping[str, Sequence[Machine]]
 """Each role's machines."""
-
-_USE_SSH = {"vsphere.depot", "vsphere.scheduler", "vsphere.mcepsc"}
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,9 @@ def read_access(study: Values, members: Members, lab: Lab) -> Access:
     hosts = {
         host.name: host
         for role in members
-        if _USE_SSH & changes_on(study, role).keys()
+        for key, spec in changes_on(study, role).items()
         for host in members[role]
-        if host.platform == "vsphere"
+        if spec.uses_host_ssh and is_of_kind(host, key.partition(".")[0])
     }.values()
     return Access(
         without_login=[name for name, vm in working.items() if vm.source and not lab.can_log_in(vm)],
@@ -57,11 +55,12 @@ def allow_and_try_ssh(lab: Lab, names: Sequence[str]) -> None:
 
     UnknownIdentity asks for the approval of a key.
     """
+    from patchcost.platforms.vsphere.console import consent_to_start_ssh
     from patchcost.platforms.vsphere.drivers import HostDriver
 
     for name in names:
-        if not _may_start_ssh(host := lab.machine(name), lab):
-            edit_machine(lab.inventory, name, options={**host.options, "start_ssh": True})
+        if not _may_start_ssh(lab.machine(name), lab):
+            set_option(lab.inventory, consent_to_start_ssh(name))
             lab.forget(name)
         if isinstance(driver := lab.target(name).inside, HostDriver):
             driver.log_in_by_ssh()

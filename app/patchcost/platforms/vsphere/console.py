@@ -38,6 +38,17 @@ log = logging.getLogger(__name__)
 ALLOW_SSH = "switch on 'Start SSH when needed' (start_ssh) for the host or its vCenter"
 
 
+def consent_to_start_ssh(host: str) -> SetOption:
+    return SetOption(
+        host,
+        "start_ssh",
+        True,
+        "Start SSH when needed",
+        "PatchCost will start the host's SSH service for each use, and stop it again at once. The first use "
+        "is the preflight's trial login.",
+    )
+
+
 class Console:
     """Starts the SSH service only with the admin's consent, and stops it as soon as the work is done."""
 
@@ -75,14 +86,7 @@ class Console:
         return (enter, self.consent()) if lacks_login else (self.consent(),)
 
     def consent(self) -> SetOption:
-        return SetOption(
-            self._machine.name,
-            "start_ssh",
-            True,
-            "Start SSH when needed",
-            "PatchCost will start the host's SSH service for each use, and stop it again at once. The first use "
-            "is the preflight's trial login.",
-        )
+        return consent_to_start_ssh(self._machine.name)
 
     def _locked_out(self, host: Found) -> str:
         """Exception Users keep their access in lockdown mode (HostAccessManager in the vSphere API reference)."""

@@ -64,6 +64,7 @@ SETTINGS = (
         ],
         changes=_scheduler_changes,
         candidates=scheduler_candidates,
+        uses_host_ssh=True,
     ),
     SettingSpec(
         "vsphere.mcepsc",
@@ -76,6 +77,7 @@ SETTINGS = (
         on="host",
         changes=Changes(mitigations=["itlb_multihit"]),
         candidates=mcepsc_candidates,
+        uses_host_ssh=True,
     ),
     SettingSpec(
         "vsphere.vm_mcepsc",
@@ -179,6 +181,7 @@ PLATFORM = Platform(
             on="host",
             estimate_s=600,
             guests_off=True,
+            uses_host_ssh=True,
         ),
         PatchSpec(
             "vsphere.lifecycle",
