@@ -2,7 +2,7 @@
 
 import time
 
-from PySide6.QtCore import QCoreApplication, QEvent, QMimeData, QPointF, Qt, QUrl
+from PySide6.QtCore import QCoreApplication, QEvent, QMimeData, QObject, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import (
@@ -178,6 +178,14 @@ def _walk(model, *parent):
     for place in range(model.rowCount(*parent)):
         yield (index := model.index(place, 0, *parent))
         if model.inherits("QTreeModel"):
+            tree = QObject.parent(model)
+            item = tree.itemFromIndex(index)
+            if (
+                item.childIndicatorPolicy() == item.ChildIndicatorPolicy.ShowIndicator
+                and not item.childCount()
+            ):
+                tree.expand(index)  # the inventory fills a row when it is first unfolded
+                tree.collapse(index)
             yield from _walk(model, index)
 
 

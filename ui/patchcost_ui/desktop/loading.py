@@ -30,8 +30,11 @@ def share_one_heap() -> None:
 @cache
 def favour_the_gui_thread() -> None:
     """Python runs one thread at a time, and a full garbage collection stops them all."""
-    # A repaint calls Python dozens of times, and each call waits this long for a busy task.
-    sys.setswitchinterval(0.001 if sys.platform == "win32" else 0.0002)  # Windows waits in whole milliseconds
+    # A repaint calls Python dozens of times, and each call waits this long for a busy task. The wait starts anew
+    # whenever the task lets go for an instant, as NumPy and SQLite do, so it must be shorter than their pace.
+    sys.setswitchinterval(
+        0.001 if sys.platform == "win32" else 0.00002
+    )  # Windows waits in whole milliseconds
     modules, began = 0, 0.0
 
     def keep_collections_short(phase: str, info: dict[str, int]) -> None:

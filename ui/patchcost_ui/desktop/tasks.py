@@ -33,7 +33,7 @@ class Task(QObject):
     def __init__(
         self,
         owner: QObject,
-        work: Work[Any],
+        work: Work[Any] | None,
         done: Callable[[Any], object] | None,
         failed: Failed | None,
         title: str,
@@ -42,18 +42,22 @@ class Task(QObject):
         self.title = title
         self.running = True
         self.only_reads = False
-        self._owner, self._work, self._done, self._failed = owner, work, done, failed
+        self._owner, self._done, self._failed = owner, done, failed
         self._cancel = Cancel()
         self._wanted = True
         self._result: Any = None
         self._error: Exception | None = None
         self._told = ("", 0.0)
-        self._thread = threading.Thread(target=self._run, name=title or "task", daemon=True)
+        self._thread = work and threading.Thread(
+            target=self._run, args=[work], name=title or "task", daemon=True
+        )
         self._returned.connect(self._deliver_after_input, Qt.ConnectionType.QueuedConnection)
         owner.destroyed.connect(self.abandon)
         self._repainted = threading.Event()
-        QTimer.singleShot(3, self, self._repainted.set)  # with no delay, it would come before the repaint
-        self._thread.start()
+        go_on = self._repainted.set if self._thread else self._deliver_after_input
+        QTimer.singleShot(3, self, go_on)  # with no delay, it would come before the repaint
+        if self._thread:
+            self._thread.start()
 
     def cancel(self) -> None:
         """Ask the work to stop. If it finishes anyway, its result is still delivered."""
@@ -66,6 +70,8 @@ class Task(QObject):
 
     def wait(self, timeout_s: float) -> bool:
         """Whether the work has ended."""
+        if not self._thread:
+            return True
         self._thread.join(timeout_s)
         return not self._thread.is_alive()
 
@@ -75,10 +81,10 @@ class Task(QObject):
             self._told = (message, now)
             self.progressed.emit(message, fraction)
 
-    def _run(self) -> None:
+    def _run(self, work: Work[Any]) -> None:
         self._repainted.wait(_HEAD_START_S)  # beside a busy task, the window takes twice as long to repaint
         try:
-            self._result = self._work(self._progress, self._cancel)
+            self._result = work(self._progress, self._cancel)
         except Exception as error:  # the thread's boundary: shown to the admin by _deliver
             self._error = error
         if isValid(self):
@@ -125,7 +131,7 @@ def run_task(
 
 def later(owner: QObject, act: Callable[[], object]) -> Task:
     """Do `act` on the GUI thread in a turn of its own, so that it and what came before are not one long stall."""
-    return run_task(owner, lambda *_: None, lambda _: act())
+    return Task(owner, None, lambda _: act(), None, "")
 
 
 def paint_later(*widgets: QWidget) -> None:

@@ -108,6 +108,22 @@ class ShortLabel(Label):
         self.setToolTip(tip(self.detail or (self.text() if cut else "")))
 
 
+class LongLabel(Label):
+    """For paragraphs. Qt asks for a label's height dozens of times, and wraps the whole text for each answer."""
+
+    def __init__(self) -> None:
+        self._heights: dict[int, int] = {}
+        self._wrapped = "", ""
+        super().__init__()
+
+    def heightForWidth(self, width: int) -> int:
+        if (shown := (self.text(), self.font().key())) != self._wrapped:
+            self._heights, self._wrapped = {}, shown
+        if width not in self._heights:
+            self._heights[width] = super().heightForWidth(width)
+        return self._heights[width]
+
+
 def heading(text: str, level: int = 1) -> Label:
     """Level 1 titles a page, 2 a section, and 3 a group."""
     return Label(text, bold=True, scale={1: 1.6, 2: 1.2, 3: 1}[level])
@@ -231,7 +247,7 @@ class Banner(QFrame):
     def __init__(self, text: str = "", tone: Tone = "accent", *buttons: QWidget) -> None:
         super().__init__()
         self._glyph = Glyph(QIcon())
-        self.label = Label()
+        self.label = LongLabel()
         self.setLayout(layout := row(self._glyph, self.label, *buttons, grow=self.label))
         layout.setContentsMargins(10, 7, 8, 7)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)

@@ -33,6 +33,8 @@ from patchcost_ui.desktop.widgets import (
 )
 
 _INVITATION = "Choose a flaw, or type a CVE or an advisory, to see what its fix has cost others."
+_FLAWS = [(flaw.title, flaw.name) for flaw in vulnerabilities().values() if flaw.cves]
+"""The catalogue is read with this module, and so by a task."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,7 @@ class EstimateView(QWidget):
         self._context = context
         self._shown: _Prepared | None = None
         self._working: Task | None = None
-        flaws = [(flaw.title, flaw.name) for flaw in vulnerabilities().values() if flaw.cves]
-        self._flaw = Pick("Flaw", flaws, str.strip)
+        self._flaw = Pick("Flaw", _FLAWS, str.strip)
         self._flaw.set_value(None)
         kinds = [(title.capitalize(), kind) for kind, title in WORK.items()]
         self._work = Pick("Kind of work", [("Desktops or mixed servers", ""), *kinds])

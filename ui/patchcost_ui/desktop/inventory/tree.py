@@ -1,4 +1,4 @@
-"""The machines as a tree. It holds only the columns that show, and is rebuilt only when its shape changes."""
+"""The machines as a tree. It holds only the rows and columns that show, and is rebuilt when its shape changes."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -50,7 +50,11 @@ class MachineTree(QTreeWidget):
         self._searching = False
         self._filled = 0
         """How many columns the items hold."""
+        self._placed: set[str] = set()
+        """The machines that are shown, with all that is above them."""
+        self._below: dict[str, list[str]] = {}
         self._items: dict[str, QTreeWidgetItem] = {}
+        """What lies in a folded row has no item until it is needed."""
         self._opened: dict[str, bool] = {}
         self.setAccessibleName("Machines")
         self.setHeaderLabels(list(COLUMNS))
@@ -66,6 +70,7 @@ class MachineTree(QTreeWidget):
         header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         header.sortIndicatorChanged.connect(lambda: self._build(self.selected_names()))
         header.sectionResized.connect(lambda place: self._fill_column(place))
+        self.itemExpanded.connect(lambda item: self._add_below(item.text(0)))
         self.itemExpanded.connect(self._note_folding)
         self.itemCollapsed.connect(self._note_folding)
 
@@ -91,7 +96,7 @@ class MachineTree(QTreeWidget):
     def _update(self, before: Mapping[str, Row]) -> bool:
         """Rewrites the texts that have changed. False where a row would have to move."""
         sorted_by = max(self.header().sortIndicatorSection(), 0)
-        for name, item in self._items.items():
+        for name in self._placed:
             old, new = before[name], self.rows.get(name)
             if not new or (old.above, old.order, old.texts[sorted_by]) != (
                 new.above,
@@ -99,7 +104,7 @@ class MachineTree(QTreeWidget):
                 new.texts[sorted_by],
             ):
                 return False
-            if old.texts != new.texts:
+            if old.texts != new.texts and (item := self._items.get(name)):
                 for place, text in enumerate(new.texts[: self._filled]):
                     item.setText(place, text)
         self.viewport().update()
@@ -119,48 +124,63 @@ class MachineTree(QTreeWidget):
     def _build(self, selected: Sequence[str]) -> None:
         scrolled = self.verticalScrollBar().value()
         current = item.text(0) if (item := self.currentItem()) else ""
-        below: dict[str, list[Row]] = {}
-        placed: set[str] = set()
+        self._placed, self._below = set(), {}
         for name in self._shown:
-            while name and name not in placed:
-                placed.add(name)
-                below.setdefault(self.rows[name].above, []).append(self.rows[name])
+            while name and name not in self._placed:
+                self._placed.add(name)
+                self._below.setdefault(self.rows[name].above, []).append(name)
                 name = self.rows[name].above
-        self.blockSignals(True)
-        self.clear()
-        self._items.clear()
-        self._filled = self._last_shown_column() + 1
-        self.addTopLevelItems(self._make(below, ""))
-        for name in below.keys() & self._items.keys():
-            few = len(placed) <= 200 or self.rows[name].machine.type != "host" or len(below) <= 2
-            self._items[name].setExpanded(self._searching or self._opened.get(name, few))
-        if current in self._items:
-            self.setCurrentItem(self._items[current], 0, QItemSelectionModel.SelectionFlag.NoUpdate)
-        self._select(selected)
-        self.executeDelayedItemsLayout()
-        self.verticalScrollBar().setValue(scrolled)
-        self.blockSignals(False)
+        with QSignalBlocker(self):
+            self.clear()
+            self._items.clear()
+            self._filled = self._last_shown_column() + 1
+            self._add_below("")
+            if current in self._placed:
+                self.setCurrentItem(self._item(current), 0, QItemSelectionModel.SelectionFlag.NoUpdate)
+            self._select(selected)
+            self.executeDelayedItemsLayout()
+            self.verticalScrollBar().setValue(scrolled)
         self.itemSelectionChanged.emit()
 
-    def _make(self, below: Mapping[str, list[Row]], above: str) -> list[QTreeWidgetItem]:
+    def _item(self, name: str) -> QTreeWidgetItem:
+        if name not in self._items:
+            self._add_below(self.rows[name].above)
+        return self._items[name]
+
+    def _add_below(self, above: str) -> None:
+        """Makes the items in that row, if it has none yet, and those in each of them that is unfolded."""
+        parent = self._item(above) if above else self.invisibleRootItem()
+        if parent.childCount():
+            return
+        names = self._sorted(self._below.get(above, ()))
+        items = {name: QTreeWidgetItem(self.rows[name].texts[: self._filled]) for name in names}
+        self._items.update(items)
+        parent.addChildren(list(items.values()))
+        for name in items.keys() & self._below.keys():
+            items[name].setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
+            if self._is_unfolded(name):
+                self._add_below(name)
+                items[name].setExpanded(True)
+
+    def _is_unfolded(self, name: str) -> bool:
+        few = len(self._placed) <= 200 or self.rows[name].machine.type != "host" or len(self._below) <= 2
+        return self._searching or self._opened.get(name, few)
+
+    def _sorted(self, names: Iterable[str]) -> list[str]:
         place = max(self.header().sortIndicatorSection(), 0)
         descending = self.header().sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
-        items = []
 
-        def key(row: Row) -> tuple[str, str]:
+        def key(name: str) -> tuple[str, str]:
+            row = self.rows[name]
             return natural(row.texts[place]) if place else "", row.order
 
-        for row in sorted(below.get(above, ()), key=key, reverse=descending):
-            items.append(item := QTreeWidgetItem(row.texts[: self._filled]))
-            self._items[row.machine.name] = item
-            if row.machine.name in below:
-                item.addChildren(self._make(below, row.machine.name))
-        return items
+        return sorted(names, key=key, reverse=descending)
 
     def _select(self, names: Iterable[str]) -> None:
         """As ranges of neighbours: one range a row would take seconds for thousands."""
         runs: list[list[QModelIndex]] = []
-        for index in (self.indexFromItem(self._items[name]) for name in names if name in self._items):
+        items = [self._item(name) for name in names if name in self._placed]
+        for index in map(self.indexFromItem, items):
             if (
                 runs
                 and runs[-1][1].siblingAtRow(index.row()) == index

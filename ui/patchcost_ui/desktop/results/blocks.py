@@ -7,7 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtSvg import QSvgRenderer
-from PySide6.QtWidgets import QMenu, QWidget
+from PySide6.QtWidgets import QLayout, QMenu, QWidget
 
 from patchcost.sharing.report.document import Block, Bullets, Heading, Table, Text
 from patchcost.sharing.report.drawing import Drawing, Ink
@@ -17,7 +17,7 @@ from patchcost_ui.desktop.charts.saving import add_save_actions
 from patchcost_ui.desktop.results.tables import ReportTable
 from patchcost_ui.desktop.tasks import Task, run_task
 from patchcost_ui.desktop.theme import theme
-from patchcost_ui.desktop.widgets import STRETCH, Label, clear, column, heading, row
+from patchcost_ui.desktop.widgets import STRETCH, Label, clear, column, heading, holder, row
 
 _SCROLL_BAR_PIXELS = 32
 _DESIGN_PIXELS = 12
@@ -90,6 +90,12 @@ class DrawingView(QWidget):
             self._picture.render(painter)
 
 
+def _bullet(text: str) -> QLayout:
+    dot, line = Label("•", "muted", wrap=False), Label(text)
+    dot.setAlignment(Qt.AlignmentFlag.AlignTop)
+    return row(dot, line, grow=line)
+
+
 class Blocks(QWidget):
     """Headings, texts and tables, one below the other. They are added one at a time, between other events."""
 
@@ -121,9 +127,7 @@ class Blocks(QWidget):
             case Text(text, style):
                 self._column.addWidget(Label(text, "muted" if style == "note" else "text"))
             case Bullets(items):
-                for item in items:
-                    dot, line = Label("•", "muted", wrap=False), Label(item)
-                    dot.setAlignment(Qt.AlignmentFlag.AlignTop)
-                    self._column.addLayout(row(dot, line, grow=line))
+                # In one widget, because Qt lays the page out again for each that it shows.
+                self._column.addWidget(holder(column(*map(_bullet, items), spacing=6)))
             case Table() as table:
                 self._column.addWidget(ReportTable(self._table_name, table))
