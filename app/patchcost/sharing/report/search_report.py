@@ -11,8 +11,9 @@ from patchcost.analysis.wording import interval, percent
 from patchcost.drivers import registry
 from patchcost.mitigations.catalogue import known_cves
 from patchcost.model.state import BOUNDARY_TITLES, OPEN
+from patchcost.search.confirming import Change, Recommendation
 from patchcost.search.goal import NOBODY, SOURCE
-from patchcost.search.result import Change, Recommendation, SearchResult, Tried
+from patchcost.search.result import SearchResult, Tried
 from patchcost.search.stored import SearchPlan
 from patchcost.sharing.report.document import Block, Bullets, Cell, Document, Heading, Section, Table, Text
 from patchcost.sharing.report.figures import Row
