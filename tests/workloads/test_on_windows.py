@@ -1,11 +1,16 @@
 """The Windows scripts, in PowerShell 7 on Linux over real SSH. The tools are stand-ins."""
 
+import json
+from contextlib import closing
+from itertools import islice
+
 import pytest
 
 from patchcost.errors import Cancelled, PatchCostError, TimedOut
+from patchcost.transports import powershell
 from patchcost.waiting import Cancel
 from patchcost.workloads.loads import load, loaded
-from patchcost.workloads.remote import Job, run_job
+from patchcost.workloads.remote import Job, programs, run_job
 from tests.lab.bench import checks, light_work, measure, wait_until
 
 
@@ -26,6 +31,18 @@ def test_built_in_benchmarks_and_loads(windows):
     with loaded(load("disk"), load("disk").params(copies=2, size_mb=1, folder=folder), [target], Cancel()):
         assert len(list(windows.scratch.iterdir())) == 2
     assert left_no_files(windows)
+
+
+def test_a_benchmark_goes_on_until_a_coarse_cpu_clock_has_moved(windows, monkeypatch):
+    """The script is given a clock that moves every 15.625 ms, as Windows' does, in place of Linux's fine one."""
+    source, fine = powershell.source_of, "own.TotalProcessorTime"
+    coarse = f"TimeSpan.FromTicks({fine}.Ticks / 156250 * 156250)"
+    assert source("benchmark").count(fine) == 1
+    monkeypatch.setattr(powershell, "source_of", lambda name: source(name).replace(fine, coarse))
+    arguments = {"kind": "syscall", "seconds": 0, "load": True}
+    with closing(programs(windows.target).script("benchmark", arguments, silence_s=120)) as lines:
+        rounds = [json.loads(line)["copies"][0] for line in islice(lines, 4)]
+    assert [measured["cpu_s"] > 0 for measured in rounds] == [True] * 4
 
 
 def test_the_ramp(windows, monkeypatch):

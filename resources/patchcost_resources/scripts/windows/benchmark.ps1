@@ -38,15 +38,28 @@ namespace PatchCost {
             Worker.Start();
         }
 
+        static TimeSpan CpuTime() {
+            using (Process own = Process.GetCurrentProcess()) return own.TotalProcessorTime;
+        }
+
+        // Windows moves the CPU clock only every 15.6 ms. The disk's figures are by the wall clock, and need no wait.
+        long UntilTick(Func<int> batch) {
+            long operations = 0;
+            TimeSpan cpu = CpuTime();
+            do { operations += batch(); } while (!Stop && Kind != "disk" && CpuTime() == cpu);
+            return operations;
+        }
+
         // cpu_s is the whole process's, so it is a copy's own only where there is one copy.
         Hashtable Timed(Func<int> batch, double seconds) {
-            batch();
+            UntilTick(batch);
             long operations = 0;
-            TimeSpan cpu = Process.GetCurrentProcess().TotalProcessorTime;
+            TimeSpan cpu = CpuTime();
             Stopwatch wall = Stopwatch.StartNew();
             do { operations += batch(); } while (!Stop && wall.Elapsed.TotalSeconds < seconds);
+            operations += UntilTick(batch);
             double wallS = wall.Elapsed.TotalSeconds;
-            double cpuS = (Process.GetCurrentProcess().TotalProcessorTime - cpu).TotalSeconds;
+            double cpuS = (CpuTime() - cpu).TotalSeconds;
             return new Hashtable { { "operations", operations }, { "cpu_s", cpuS }, { "wall_s", wallS } };
         }
 
