@@ -7,8 +7,10 @@ from pydantic import Field
 from PySide6.QtCore import QLocale
 from PySide6.QtGui import QTextDocument
 
+from patchcost.analysis.clusters import SizingInputs
 from patchcost.drivers import registry
 from patchcost.errors import BadInput
+from patchcost.fleet.choice import Fleet
 from patchcost.study.offers import all_patches, all_settings
 from patchcost.validation import Form
 from patchcost.workloads.loads import all_loads
@@ -94,6 +96,18 @@ def test_a_field_takes_thousands_and_its_unit_and_shows_what_it_read(
         assert (form.check(), form.value(), line.text()) == (True, {field: value}, shown)
     finally:
         QLocale.setDefault(QLocale.system())
+
+
+@pytest.mark.parametrize("model", [Fleet, SizingInputs])
+@pytest.mark.parametrize(
+    ("typed", "value"), [("14.000", 14000), ("14,000", 14000), ("14,50", 14.5), ("0.125", 0.125)]
+)
+def test_a_price_has_no_thousandths(qapp, model, typed, value):
+    prices = "price_per_host", "licence_per_core"
+    form = ModelForm(model, only=prices)
+    for price in prices:
+        form.editors[price].line.setText(typed)
+    assert form.value() == dict.fromkeys(prices, value)
 
 
 @pytest.mark.parametrize("model", sorted(MODELS, key=repr), ids=lambda model: model.__name__)

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -13,6 +13,9 @@ from patchcost.drivers import registry
 from patchcost.model.machine import Machine
 from patchcost.validation import Form
 from patchcost.wording import listed
+
+MONEY: dict[str, Any] = {"money": True}
+"""Marks a price, in which the window reads 14.000 as fourteen thousand."""
 
 
 class Cluster(Form):
@@ -68,12 +71,14 @@ class SizingInputs(Form):
     target_pct: float = Field(100, ge=1, le=100, title="Target utilisation (%)")
     spares: int = Field(0, ge=0, le=1_000_000, title="Spare hosts per cluster (N+1)")
     memory_per_user_mb: float | None = Field(None, ge=0.001, title="Memory per user (MB)")
-    price_per_host: float | None = Field(None, ge=0, le=1e15, title="Price per host")
+    price_per_host: float | None = Field(None, ge=0, le=1e15, title="Price per host", json_schema_extra=MONEY)
     currency: str = Field("", max_length=12, title="Currency")
     metric: str = Field("", title="Metric to size from", description="Default: the measured density")
     growth_pct: float = Field(0, gt=-100, le=10_000, title="Growth in demand (%)")
     new_host_cores: int | None = Field(None, ge=1, le=100_000, title="Cores of a new host")
-    licence_per_core: float | None = Field(None, ge=0, le=1e12, title="Licence price per core")
+    licence_per_core: float | None = Field(
+        None, ge=0, le=1e12, title="Licence price per core", json_schema_extra=MONEY
+    )
 
 
 def fraction_hint(value: float) -> str:

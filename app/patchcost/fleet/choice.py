@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from patchcost.analysis.clusters import SizingInputs, hosts_by_cluster
+from patchcost.analysis.clusters import MONEY, SizingInputs, hosts_by_cluster
 from patchcost.errors import BadInput, PatchCostError
 from patchcost.home import Home, write_atomically
 from patchcost.inventory.store import Inventory
@@ -33,9 +33,11 @@ class Fleet(Form):
         title="CPU in use at the peak (%)",
         description="For clusters with no history, or only a single reading. Default: full",
     )
-    price_per_host: float | None = Field(None, ge=0, le=1e15, title="Price per host")
+    price_per_host: float | None = Field(None, ge=0, le=1e15, title="Price per host", json_schema_extra=MONEY)
     currency: str = Field("", max_length=12, title="Currency")
-    licence_per_core: float | None = Field(None, ge=0, le=1e12, title="Licence price per core")
+    licence_per_core: float | None = Field(
+        None, ge=0, le=1e12, title="Licence price per core", json_schema_extra=MONEY
+    )
     new_host_cores: int | None = Field(
         None,
         ge=1,

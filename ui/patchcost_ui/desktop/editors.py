@@ -38,7 +38,7 @@ def read_number(text: str) -> Any:
 
 
 def read_count(text: str) -> Any:
-    """For a whole number, in which 2,000 and 2.000 can only mean two thousand."""
+    """For a whole number or a price, in which 2,000 and 2.000 can only mean two thousand."""
     values = set(readings(text).values())
     value = max(values, key=abs) if len(values) > 1 else read_number(text)
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -158,6 +158,8 @@ class ModelForm(Editor):
                 (editor.focusProxy() or editor).setAccessibleName(prefix + title)
             elif field.annotation is bool:
                 editor = editors.Switch(prefix + title, title)
+            elif _flag(field, "money"):
+                editor = editors.Line(prefix + title, editors.read_count, narrow=True)
             else:
                 editor = editor_for(field.annotation, prefix + title, multiline=_flag(field, "multiline"))
             self._rows[name] = (
