@@ -59,7 +59,7 @@ class Console:
         self._shell = SshShell(self._locate, sudo=False)
         self._undos = UndoRecords(server.lab.inventory, machine)
         self._lock = threading.RLock()
-        self._is_open = self._may_start = False
+        self._is_open = self._may_start = self._has_turn = False
 
     def obstacle(self, may_start: bool = True) -> str:
         """Why there is no way in, with the remedy; empty if there is one."""
@@ -120,7 +120,9 @@ class Console:
                 return
             if obstacle := self.obstacle(may_start):
                 raise BadInput(obstacle)
-            with self._turn() if may_start and self._options.start_ssh else contextlib.nullcontext():
+            if takes_turn := may_start and self._options.start_ssh:
+                self._locate()  # a password is asked for now, and not while SSH is on and others wait
+            with self._turn(LONGEST_TURN_S) if takes_turn else contextlib.nullcontext():
                 self._is_open, self._may_start = True, may_start
                 try:
                     if may_start:
@@ -134,10 +136,12 @@ class Console:
                             self.stop_if_ours()
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self, patience_s: float) -> Iterator[None]:
         """One job at a time, in any process. Otherwise a preflight would stop SSH under a run's update."""
+        if self._has_turn:
+            yield
+            return
         lab, name = self._server.lab, self._machine.name
-        self._locate()  # a password is asked for now, and not while SSH is on and others wait
         digest = hashlib.sha256((self._machine.id or name).encode()).hexdigest()[:24]
         lock = FileLock(lab.home.folder("locks") / f"ssh-{digest}.lock", thread_local=False)
 
@@ -149,18 +153,24 @@ class Console:
         try:
             if not take():
                 lab.progress(f"Waiting while another job uses SSH on {name}", None)
-                lab.cancel.wait_for(
-                    take, LONGEST_TURN_S, f"Another job still uses SSH on {name}", every_s=0.2
-                )
+                lab.cancel.wait_for(take, patience_s, f"Another job still uses SSH on {name}", every_s=0.2)
+            self._has_turn = True
             yield
         finally:
+            self._has_turn = False
             lock.release()
 
     def stop_if_ours(self) -> str:
-        """Stops SSH if PatchCost started it, and says what it did."""
+        """Stops SSH if PatchCost started it, and says what it did.
+
+        The record may be that of a job which has the turn, and is about to start the service or is using it.
+        That job stops the service itself, so it is not waited for long.
+        """
         name = self._machine.name
-        with self._lock:
-            outcome = f"SSH is stopped on {name}."
+        outcome = f"SSH is stopped on {name}."
+        if not self._undos.get(STARTED_SSH):
+            return outcome
+        with self._lock, self._turn(self._options.timeout_s):
             if not (record := self._undos.get(STARTED_SSH)):
                 return outcome
             host = self._host()

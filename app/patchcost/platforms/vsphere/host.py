@@ -262,9 +262,11 @@ class Host:
     def return_to_service(self) -> None:
         """Undoes what PatchCost began. A host that the admin had put in maintenance mode stays in it."""
         self.leave_maintenance()
-        with contextlib.suppress(BadInput, Unreachable, UploadRemains):  # it holds nothing up
+        # A restore gives up on a host that fails here. What is left stays listed, and its end tries again.
+        with contextlib.suppress(BadInput, Fault, TimedOut, Unreachable, UploadRemains):
             self.remove_upload()
-        self.console.stop_if_ours()
+        with contextlib.suppress(Fault, TimedOut):
+            self.console.stop_if_ours()
 
     def leave_maintenance(self) -> str:
         """Leaves maintenance mode if PatchCost began it, and says what it did."""
