@@ -8,9 +8,12 @@ import pytest
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QApplication, QLabel, QPushButton, QScrollArea, QWidget
 
+from patchcost.sharing.report.document import Bullets
 from patchcost_ui.desktop.dialogs import Dialog
 from patchcost_ui.desktop.fitting import screen_room
-from patchcost_ui.desktop.widgets import Label
+from patchcost_ui.desktop.results.blocks import Blocks
+from patchcost_ui.desktop.widgets import Banner, Label
+from tests.lab.controls import text_of
 from tests.lab.tour.coverage import windows_in_source
 from tests.lab.tour.faults import faults_of
 
@@ -64,3 +67,26 @@ def test_a_dialog_grows_to_the_screen_and_then_scrolls_with_its_buttons_in_sight
         assert list(faults_of(dialog, room)) == []
     assert dialog.size() == room
     dialog.reject()
+
+
+def test_a_banner_is_as_high_as_its_present_text_width_and_font_need(qtbot):
+    qtbot.addWidget(banner := Banner())
+    qtbot.addWidget(plain := Label())
+    for words, points in (5, 10), (200, 10), (200, 20), (5, 20):
+        for label in banner.label, plain:
+            font = label.font()
+            font.setPointSize(points)
+            label.setFont(font)
+            label.setText("word " * words)
+        for width in 200, 600:
+            assert banner.label.heightForWidth(width) == plain.heightForWidth(width)
+
+
+def test_long_bullets_are_all_shown_and_not_cut_off(qtbot):
+    qtbot.addWidget(blocks := Blocks("Notes"))
+    blocks.resize(300, 500)
+    blocks.show()
+    for texts in ["old"], ["first " * 30, "second " * 30]:
+        blocks.set_blocks([Bullets(texts)])
+        qtbot.waitUntil(lambda texts=texts: text_of(blocks) == " ".join(f"• {text}" for text in texts))
+    assert list(faults_of(blocks, QSize(300, 500))) == []

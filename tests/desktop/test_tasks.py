@@ -5,8 +5,9 @@ import sys
 import threading
 
 from PySide6.QtWidgets import QWidget
+from shiboken6 import delete
 
-from patchcost_ui.desktop.tasks import TaskBar, run_task
+from patchcost_ui.desktop.tasks import TaskBar, later, run_task, running_tasks
 
 
 def test_a_task_works_elsewhere_reports_here_and_can_be_cancelled(qtbot):
@@ -31,6 +32,18 @@ def test_a_task_is_cancelled_with_its_owner(qtbot):
     with qtbot.waitSignal(task.ended, timeout=60_000):
         owner.deleteLater()
     assert heard == []
+
+
+def test_later_acts_in_a_turn_of_its_own_with_no_thread_unless_its_owner_has_gone(qtbot):
+    owner, gone, heard = QWidget(), QWidget(), []
+    threads = set(threading.enumerate())
+    tasks = [later(owner, lambda: heard.append("kept")), later(gone, lambda: heard.append("gone"))]
+    later(owner, lambda: heard.append("abandoned")).abandon()
+    assert set(threading.enumerate()) <= threads
+    assert heard == [] and tasks[0] in running_tasks() and tasks[0].wait(0)
+    delete(gone)
+    qtbot.waitUntil(lambda: not any(task.running for task in tasks) and not running_tasks())
+    assert heard == ["kept"]
 
 
 FROZEN_CYCLE = """

@@ -3,9 +3,20 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Generic, TypeVar
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, QSize, Qt
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QItemSelection,
+    QItemSelectionModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QRect,
+    QSize,
+    Qt,
+    Signal,
+)
 from PySide6.QtGui import QColor, QFont, QPainter
 from PySide6.QtWidgets import (
     QAbstractItemView,
@@ -136,6 +147,9 @@ class Cell:
 
 
 class TableModel(QAbstractTableModel, Generic[T]):
+    about_to_sort = Signal()
+    was_sorted = Signal()
+
     def __init__(self, columns: Sequence[str], cell: Callable[[T, int], Cell]) -> None:
         super().__init__()
         self.columns, self._cell = list(columns), cell
@@ -153,7 +167,9 @@ class TableModel(QAbstractTableModel, Generic[T]):
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         self._order = (column, order == Qt.SortOrder.DescendingOrder) if column >= 0 else None
+        self.about_to_sort.emit()
         self.set_rows(self.rows)
+        self.was_sorted.emit()
 
     def rowCount(self, parent: Index | None = None) -> int:
         return 0 if parent and parent.isValid() else len(self.rows)
@@ -186,11 +202,44 @@ _CELL_ROLES: dict[int, Callable[[Cell], Any]] = {
 }
 
 
+def selected_places(view: QTableView) -> list[int]:
+    """The numbers of the selected rows. Qt's `selectedRows` takes long for thousands."""
+    selection = view.selectionModel().selection()
+    parts = map(selection.at, range(selection.size()))
+    return sorted({place for part in parts for place in range(part.top(), part.bottom() + 1)})
+
+
+def select_rows(view: QTableView, model: TableModel[T], is_wanted: Callable[[T], bool]) -> None:
+    selection = QItemSelection()
+    for chosen, run in groupby(range(len(model.rows)), lambda place: is_wanted(model.rows[place])):
+        if chosen:
+            places = list(run)
+            selection.select(model.index(places[0], 0), model.index(places[-1], len(model.columns) - 1))
+    view.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
+
+
+class _Table(QTableView):
+    """Keeps its selection when it is sorted. Qt drops it without a signal, and buttons would act on the old one."""
+
+    def __init__(self, model: TableModel[Any]) -> None:
+        super().__init__(showGrid=False, wordWrap=False)
+        self._model, self._selected = model, set[int]()
+        model.about_to_sort.connect(self._note_selection)
+        model.was_sorted.connect(self._select_again)
+
+    def _note_selection(self) -> None:
+        self._selected = {id(self._model.rows[place]) for place in selected_places(self)}
+
+    def _select_again(self) -> None:
+        if self._selected:
+            select_rows(self, self._model, lambda row: id(row) in self._selected)
+
+
 def table_view(
     name: str, model: TableModel[Any], widths: Sequence[int] = (), header: QHeaderView | None = None
 ) -> QTableView:
     """Whole rows are selected, and a click on a heading sorts."""
-    view = named(QTableView(showGrid=False, wordWrap=False), name)
+    view = named(_Table(model), name)
     if header:
         view.setHorizontalHeader(header)
     view.setTabKeyNavigation(False)

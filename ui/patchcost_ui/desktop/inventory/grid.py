@@ -1,9 +1,8 @@
 """Machines against vulnerabilities."""
 
 from collections.abc import Collection, Sequence
-from itertools import groupby
 
-from PySide6.QtCore import QItemSelection, QItemSelectionModel, QRect, QSize, Qt
+from PySide6.QtCore import QRect, QSize, Qt
 from PySide6.QtGui import QPainter, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QSizePolicy, QStyledItemDelegate, QStyleOptionViewItem, QWidget
 
@@ -16,7 +15,7 @@ from patchcost_ui.desktop.inventory.states import (
     vulnerabilities,
     vulnerability_title,
 )
-from patchcost_ui.desktop.lists import Cell, Index, TableModel, table_view
+from patchcost_ui.desktop.lists import Cell, Index, TableModel, select_rows, selected_places, table_view
 from patchcost_ui.desktop.theme import icon, theme
 from patchcost_ui.desktop.widgets import STRETCH, Glyph, Label, column, holder, row
 
@@ -93,10 +92,7 @@ class VulnerabilityGrid(QWidget):
         self._legend.setVisible(self.width() >= self._legend.sizeHint().width())
 
     def selected_names(self) -> list[str]:
-        selection = self.view.selectionModel().selection()
-        parts = map(selection.at, range(selection.size()))
-        places = {place for part in parts for place in range(part.top(), part.bottom() + 1)}
-        return [self._model.rows[place].machine.name for place in sorted(places)]
+        return [self._model.rows[place].machine.name for place in selected_places(self.view)]
 
     def show_rows(self, rows: Sequence[Row], selected: Collection[str]) -> None:
         rows = sorted((row for row in rows if row.machine.type in ("host", "vm")), key=lambda row: row.order)
@@ -107,16 +103,7 @@ class VulnerabilityGrid(QWidget):
             *(f"{vulnerability_title(name)}\n{known[name]}" for name in self._names),
         ]
         self._model.set_rows(rows, ["Machine", *map(_heading, self._names)])
-        selection = QItemSelection()
-        for chosen, run in groupby(
-            enumerate(self._model.rows), lambda numbered: numbered[1].machine.name in selected
-        ):
-            if chosen:
-                places = [place for place, _ in run]
-                selection.select(
-                    self._model.index(places[0], 0), self._model.index(places[-1], len(self._names))
-                )
-        self.view.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
+        select_rows(self.view, self._model, lambda row: row.machine.name in selected)
 
     def _cell(self, row: Row, place: int) -> Cell:
         if place == 0:

@@ -73,6 +73,7 @@ class MachineTree(QTreeWidget):
         self.itemExpanded.connect(lambda item: self._add_below(item.text(0)))
         self.itemExpanded.connect(self._note_folding)
         self.itemCollapsed.connect(self._note_folding)
+        self.itemCollapsed.connect(self._deselect_below)
 
     def selected_names(self) -> list[str]:
         return [item.text(0) for item in self.selectedItems()]
@@ -120,6 +121,27 @@ class MachineTree(QTreeWidget):
     def _note_folding(self, item: QTreeWidgetItem) -> None:
         if not self._searching:
             self._opened[item.text(0)] = item.isExpanded()
+
+    def _deselect_below(self, folded: QTreeWidgetItem) -> None:
+        """Qt would keep them selected, and an action would go to machines that are out of sight."""
+        top, selected = folded.text(0), self.selected_names()
+        if (current := self.currentItem()) and top in self._all_above(current.text(0)):
+            self.setCurrentItem(folded, 0, QItemSelectionModel.SelectionFlag.NoUpdate)
+        if (kept := [name for name in selected if top not in self._all_above(name)]) != selected:
+            self._select(kept)
+
+    def _all_above(self, name: str) -> list[str]:
+        above: list[str] = []
+        while (name := self.rows[name].above) and name not in above:
+            above.append(name)
+        return above
+
+    def _unfold_down_to(self, names: Iterable[str]) -> None:
+        for row in {above for name in names for above in self._all_above(name)}:
+            if not (item := self._items[row]).isExpanded():
+                self.scheduleDelayedItemsLayout()  # or each would be laid out by itself
+                item.setExpanded(True)
+                self._note_folding(item)
 
     def _build(self, selected: Sequence[str]) -> None:
         scrolled = self.verticalScrollBar().value()
@@ -177,10 +199,11 @@ class MachineTree(QTreeWidget):
         return sorted(names, key=key, reverse=descending)
 
     def _select(self, names: Iterable[str]) -> None:
-        """As ranges of neighbours: one range a row would take seconds for thousands."""
+        """Unfolds what hides them. Selects ranges of neighbours: one range a row would take seconds for thousands."""
         runs: list[list[QModelIndex]] = []
-        items = [self._item(name) for name in names if name in self._placed]
-        for index in map(self.indexFromItem, items):
+        items = {name: self._item(name) for name in names if name in self._placed}
+        self._unfold_down_to(items)
+        for index in map(self.indexFromItem, items.values()):
             if (
                 runs
                 and runs[-1][1].siblingAtRow(index.row()) == index
