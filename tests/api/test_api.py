@@ -39,7 +39,7 @@ def plan_of(api, tmp_path):
 
 def test_a_failed_run_raises_with_the_run_and_the_lab_is_restored(api, plan_of, practice):
     before = state_of(practice)
-    with pytest.raises(RunFailed, match="meltdown") as raised:
+    with pytest.raises(RunFailed, match="Meltdown") as raised:
         api.run(plan_of(CONTRADICTED))
     assert raised.value.run.summary().state == "failed"
     assert [run.id for run in api.runs()] == [raised.value.run.id]

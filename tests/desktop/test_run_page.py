@@ -153,7 +153,7 @@ def test_a_guided_run_asks_pauses_shows_its_proof_and_leads_to_its_result(admin,
         next(trial.child(n) for n in range(9) if "Verify" in trial.child(n).text(0))
     )
     admin.wait(
-        lambda: f"Proved  {VM}: meltdown: vulnerable" in admin.text("Commands and evidence"), "the proof"
+        lambda: f"Proved  {VM}: Meltdown: vulnerable" in admin.text("Commands and evidence"), "the proof"
     )
     marks = page.charts.timeline.marks.all
     tests = {mark.scenario: mark for mark in marks if mark.kind == "test"}
@@ -228,7 +228,7 @@ def test_a_failed_step_is_shown_with_its_reason(admin, lab):
     reach(admin, "Failed")
     assert "expected vulnerable" in admin.text("Run message")
     admin.select("Steps", next(title for title, state in admin.rows("Steps") if state == "Discarded"))
-    admin.wait(lambda: f"Contradicted  {VM}: meltdown" in admin.text("Commands and evidence"), "the reason")
+    admin.wait(lambda: f"Contradicted  {VM}: Meltdown" in admin.text("Commands and evidence"), "the reason")
 
 
 def test_a_deleted_or_damaged_run_gives_way(admin, home):

@@ -38,6 +38,10 @@ def test_the_tour_notices_each_kind_of_fault(qtbot):
         (QLabel("Set linux.cmdline"), (0, 70, 300, 20)),
         (QLabel("single_trial"), (0, 80, 300, 20)),
         (QLabel("Kernel arguments (linux.cmdline)"), (0, 110, 300, 20)),
+        (QLabel("syscall on vm1"), (0, 130, 300, 20)),
+        (QLabel("CPU use on vm1 (disk)"), (0, 150, 300, 20)),
+        (QLabel("Proved  vm1: mds: mitigated"), (0, 170, 300, 20)),
+        (QLabel("Meltdown (meltdown) on a full disk"), (0, 190, 300, 20)),
     ):
         control.setParent(window)
         control.setGeometry(*place)
@@ -50,6 +54,9 @@ def test_the_tour_notices_each_kind_of_fault(qtbot):
         "is cut off",
         "shows the bare key linux.cmdline",
         "shows the bare key single_trial",
+        "shows the bare key syscall",
+        "shows the bare key disk",
+        "shows the bare key mds",
     ]
     assert {"AddDialog", "MonitorWindow", "Stop this run?"} < windows_in_source()
 

@@ -111,5 +111,5 @@ def test_a_mitigation_that_changes_during_a_trial_voids_it(lab, practice, monkey
 
     first = run.record.trials[0]
     assert (first.state, first.counts) == ("void", False)
-    assert f"spectre_v2 on {GUESTS[0]} went from mitigated to vulnerable" in first.reason
+    assert f"Spectre variant 2 on {GUESTS[0]} went from mitigated to vulnerable" in first.reason
     assert (run.state, trial_states(run.record)) == ("done", {"void": 1, "complete": 2})

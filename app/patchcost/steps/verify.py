@@ -9,6 +9,7 @@ from patchcost.drivers import registry
 from patchcost.drivers.capabilities import Power
 from patchcost.drivers.discovery import remember_boot_due
 from patchcost.errors import Contradicted, PatchCostError
+from patchcost.mitigations.catalogue import vulnerability
 from patchcost.model.evidence import UNVERIFIED, Evidence, Proof
 from patchcost.model.state import Status
 from patchcost.runs import events
@@ -78,9 +79,8 @@ def verify(context: StepContext) -> str:
     for name, subject, proof in [*claims, *placed]:
         context.record(events.ClaimChecked(subject, proof.outcome, proof.detail), name)
         if proof.outcome in UNVERIFIED:
-            context.caveat(
-                "unverified_state", name, f"{subject} on {name} is unverified: {proof.detail.rstrip('.')}."
-            )
+            message = f"{_title(subject)} on {name} is unverified: {proof.detail.rstrip('.')}."
+            context.caveat("unverified_state", name, message)
     if wrong := contradictions(placed):  # the next cold boot may place them right, so the trial is repeated
         raise PatchCostError(f"{wrong} {ADVICE}")
     if wrong := contradictions(claims):
@@ -92,11 +92,16 @@ def verify(context: StepContext) -> str:
     return f"{summary}; {', '.join(sorted(waiting))} needs a cold boot" if waiting else summary
 
 
+def _title(subject: str) -> str:
+    """A claim about a vulnerability is recorded under its name. Any other has a title already."""
+    return vulnerability(subject).title
+
+
 def _summary(claims: Sequence[Claim]) -> str:
     """What was checked and what was read, with what is unverified first. Machines that agree share a phrase."""
     phrases = [
         ("" if proof.outcome == "proved" else "Unverified: ")
-        + ("" if _NAMES_ITS_SUBJECT.match(proof.detail) else f"{subject}: ")
+        + ("" if _NAMES_ITS_SUBJECT.match(proof.detail) else f"{_title(subject)}: ")
         + proof.detail.rstrip(".")
         for _, subject, proof in sorted(claims, key=lambda claim: claim[2].outcome == "proved")
     ]
@@ -119,11 +124,11 @@ def verify_again(context: StepContext) -> None:
             raise PatchCostError(f"{name} migrated to {evidence.known.host} during the trial.")
         if evidence.known.migrations != before.known.migrations:
             raise PatchCostError(f"{name} migrated during the trial.")
-        for vulnerability, status in before.mitigations.items():
-            after = evidence.mitigations.get(vulnerability, Status("unknown")).state
+        for flaw, status in before.mitigations.items():
+            after = evidence.mitigations.get(flaw, Status("unknown")).state
             if after != status.state:
                 raise PatchCostError(
-                    f"{vulnerability} on {name} went from {status.state} to {after} during the trial."
+                    f"{_title(flaw)} on {name} went from {status.state} to {after} during the trial."
                 )
     if wrong := contradictions(placement_claims(context, now)):
         raise PatchCostError(f"{wrong} {ADVICE}")
@@ -135,7 +140,9 @@ def verify_again(context: StepContext) -> None:
 
 def contradictions(claims: Sequence[Claim]) -> str:
     wrong = [(name, subject, proof) for name, subject, proof in claims if proof.outcome == "contradicted"]
-    return " ".join(f"{subject} on {name}: {proof.detail.rstrip('.')}." for name, subject, proof in wrong[:5])
+    return " ".join(
+        f"{_title(subject)} on {name}: {proof.detail.rstrip('.')}." for name, subject, proof in wrong[:5]
+    )
 
 
 def _all_claims(context: StepContext, seen: Mapping[str, Evidence]) -> list[Claim]:

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from itertools import combinations
 
-from PySide6.QtCore import QPoint, QRect, Qt
+from PySide6.QtCore import QModelIndex, QPoint, QRect, Qt
 from PySide6.QtWidgets import (
     QAbstractButton,
     QAbstractItemView,
@@ -15,22 +15,32 @@ from PySide6.QtWidgets import (
     QLabel,
     QLineEdit,
     QListView,
+    QPlainTextEdit,
     QScrollArea,
     QTabBar,
+    QTextEdit,
     QToolButton,
+    QTreeView,
     QWidget,
 )
 
 import patchcost_resources
 from patchcost.analysis import caveats
 from patchcost.drivers import registry
+from patchcost.mitigations.catalogue import vulnerabilities
+from patchcost.model.sample import CPU, LOGON, RESPONSE
 from patchcost.study.schema import Role, Scenario, Study
+from patchcost.study.templates import list_templates
+from patchcost.workloads.registry import all_workloads
 from patchcost_ui.desktop.manual import anchor_of
+from patchcost_ui.desktop.results.blocks import DrawingView
 from patchcost_ui.desktop.widgets import ShortLabel
 
 _CONTROLS = QAbstractButton, QAbstractScrollArea, QAbstractSpinBox, QComboBox, QLabel, QLineEdit, QTabBar
 _LEAST_VIEW_HEIGHT = 100
 _MOST_ROWS = 200
+_VERBATIM = {"Study file", "Page"}
+"""A study's file and the manual's pages teach the keys."""
 
 
 def faults_of(window, room):
@@ -45,6 +55,8 @@ def faults_of(window, room):
     for control in controls:
         for check in _out_of_reach, _cut_off, _bare_keys:
             yield from (f"{_name(control)} {fault}" for fault in check(control))
+    for chart in filter(QWidget.isVisible, window.findChildren(DrawingView)):
+        yield from (f"{_name(chart)} {fault}" for fault in _bare_keys(chart))
 
 
 def leads_to_a_heading(topic):
@@ -139,36 +151,56 @@ def _titles(header):
             yield section, str(title)
 
 
+def _cells(view, parent):
+    model = view.model()
+    columns = range(1 if isinstance(view, QListView) else model.columnCount(parent))
+    for row in range(min(model.rowCount(parent), _MOST_ROWS)):
+        yield from (str(model.index(row, column, parent).data() or "") for column in columns)
+        if isinstance(view, QTreeView):
+            yield from _cells(view, model.index(row, 0, parent))
+
+
 def _shown_texts(control):
-    """Lists of texts that are read together."""
     if isinstance(control, QHeaderView):
-        yield from ([title] for _, title in _titles(control))
-    elif isinstance(control, QAbstractItemView) and (model := control.model()):
-        columns = range(1 if isinstance(control, QListView) else model.columnCount())
-        for row in range(min(model.rowCount(), _MOST_ROWS)):
-            yield [str(model.index(row, column).data() or "") for column in columns]
-    elif isinstance(control, QComboBox):
-        yield from ([control.itemText(place)] for place in range(control.count()))
-    else:
-        yield [_text(control)]
+        return [title for _, title in _titles(control)]
+    if isinstance(control, QAbstractItemView) and control.model():
+        return _cells(control, QModelIndex())
+    if isinstance(control, QComboBox):
+        return [control.currentText(), *map(control.itemText, range(control.count()))]
+    if isinstance(control, QTextEdit | QPlainTextEdit):
+        return [] if control.accessibleName() in _VERBATIM else control.toPlainText().splitlines()
+    if isinstance(control, DrawingView):
+        return control.drawing.texts() if control.drawing else []
+    return [control.text() if isinstance(control, QLineEdit) else _text(control)]
+
+
+@cache
+def _kinds():
+    """Workloads and vulnerabilities. The templates name a workload "ramp", which is a plain word."""
+    workloads = {workload.kind for workload in all_workloads() if workload.kind != workload.title}
+    return (workloads | vulnerabilities().keys()) - {"ramp"}
 
 
 @cache
 def _keys():
-    """Setting keys, patch kinds, study keys and finding codes."""
+    """Setting keys, patch kinds, study keys, finding codes, and the names of templates and series."""
     platforms = registry.all_platforms()
     return {
         *(spec.key.removesuffix(".*") for platform in platforms for spec in platform.settings),
         *(spec.kind for platform in platforms for spec in platform.patches),
         *(name for form in (Study, Role, Scenario) for name in form.model_fields if "_" in name),
         *caveats.KINDS,
+        *(template.name for template in list_templates() if "-" in template.name),
+        *(CPU, LOGON, RESPONSE, "unsaturated"),
+        *_kinds(),
     }
 
 
 def _bare_keys(control):
-    """A key may follow its label in brackets. A code that is an ordinary word counts only as a whole cell."""
-    for texts in _shown_texts(control):
-        for text in texts:
-            outside_brackets = re.sub(r"(?<=\S) \([^()]*\)", "", text)
-            words = {*re.findall(r"\w+(?:\.\w+)+|\w+_\w+", outside_brackets), text}
-            yield from (f"shows the bare key {key}" for key in sorted(words & _keys()))
+    """A key may follow its label in brackets. One that is an ordinary word counts only where a name would stand."""
+    for text in _shown_texts(control):
+        outside_brackets = re.sub(r"(?<=\S) \((?!study: )[^()]*\)", "", text)
+        words = {*re.findall(r"\w+(?:[.-]\w+)+|\w+_\w+", outside_brackets), outside_brackets}
+        names = {*re.findall(r"(?:^|  |: |; |'s |\()(\w+)(?= on |: | benchmark| \()", text)}
+        names |= {*re.findall(r" on \S+ \((\w+)[,)]", text)}
+        yield from (f"shows the bare key {key}" for key in sorted(words & _keys() | names & _kinds()))

@@ -245,10 +245,17 @@ class ModelForm(Editor):
 
 
 class ModelList(Editor):
-    """Any number of one model, each as a form."""
+    """Any number of one model, each as a form. `custom()` and `texts` are passed to each `ModelForm`."""
 
-    def __init__(self, model: type[BaseModel], name: str) -> None:
+    def __init__(
+        self,
+        model: type[BaseModel],
+        name: str,
+        custom: Callable[[], Mapping[str, Editor]] = dict,
+        texts: Mapping[str, tuple[str, str]] | None = None,
+    ) -> None:
         super().__init__()
+        self._custom, self._texts = custom, texts
         self.control, self._model, self._name = named(self, name), model, name
         self._forms: list[ModelForm] = []
         self._cards = column()
@@ -266,7 +273,7 @@ class ModelList(Editor):
 
     def _add(self, values: Any = None) -> None:
         name = f"{self._name} {len(self._forms) + 1}"
-        form = ModelForm(self._model, values, prefix=f"{name}: ")
+        form = ModelForm(self._model, values, prefix=f"{name}: ", custom=self._custom(), texts=self._texts)
         form.changed.connect(self._edited)
         remove = icon_button(f"Remove {name}", lambda: self._remove(form), "close")
         self._forms.append(form)

@@ -13,6 +13,7 @@ from patchcost.fleet.remedies import LAYER_TITLES, Remedy
 from patchcost.mitigations.catalogue import known_cves
 from patchcost.model.state import WORST_FIRST, State
 from patchcost.sharing.report.document import Cell, Table, Tone
+from patchcost.study.templates import list_templates
 from patchcost.wording import counted, duration, listed
 
 STATE_TITLES: dict[State, str] = {state: state.replace("_", " ").capitalize() for state in WORST_FIRST}
@@ -128,6 +129,7 @@ def next_steps(exposure: Exposure) -> list[NextStep]:
 
 def step_table(steps: Iterable[NextStep]) -> Table:
     """A row for each step, in their order."""
+    studies = {template.name: f"study: {template.title} ({template.name})" for template in list_templates()}
     rows: list[list[str | Cell]] = [
         [
             Cell("Open", "bad") if is_open else Cell("Unknown", "warning"),
@@ -137,7 +139,7 @@ def step_table(steps: Iterable[NextStep]) -> Table:
                 note=f"{counted(len(machines), 'machine')}: {listed(machines, 2)}",
                 detail=", ".join(cves),
             ),
-            Cell(remedy.step, note=remedy.template and f"study: {remedy.template}"),
+            Cell(remedy.step, note=studies.get(remedy.template, "")),
         ]
         for is_open, remedy, cves, machines in steps
     ]

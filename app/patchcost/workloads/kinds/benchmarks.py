@@ -54,7 +54,7 @@ class Benchmark(Workload[P]):
 
     def commands(self, params: P, target: Target) -> Sequence[str]:
         programs(target)
-        return [f"PatchCost's {self.kind} benchmark, for {params.seconds:g} s"]
+        return [f"{self.title} (built in), for {params.seconds:g} s"]
 
     def preflight(self, params: P, target: Target) -> Sequence[Check]:
         def probe() -> str:

@@ -76,8 +76,9 @@ class HistoryView(InventoryTab):
         )
         explanation = Label(
             "Forecasts and pilots use the CPU demand that your hosts really had. Reading it changes nothing. "
-            "Each reading is an average, and averages hide peaks. A file has the columns time, machine and "
-            "cpu_pct, and may have users, vms and memory_pct.",
+            "Each reading is an average, and averages hide peaks. A file has columns for the time, the "
+            "machine and its CPU use (time, machine, cpu_pct). It may also have users, VMs and memory use "
+            "(users, vms, memory_pct).",
             "muted",
         )
         about_sessions = Label(

@@ -15,6 +15,7 @@ from patchcost_ui.desktop.dialogs import Dialog, explain
 from patchcost_ui.desktop.editors import Pick
 from patchcost_ui.desktop.fitting import Flexible
 from patchcost_ui.desktop.results.blocks import Blocks
+from patchcost_ui.desktop.results.kind_titles import KindTitles
 from patchcost_ui.desktop.results.run_list import describe
 from patchcost_ui.desktop.tasks import Task, TaskBar, run_task
 from patchcost_ui.desktop.theme import Tone
@@ -70,8 +71,9 @@ class CompareDialog(Dialog):
         home, ids = self._context.home, (self._first.value(), self._run.id)
 
         def work(*_: object) -> tuple[Agreement, list[Block]]:
-            agreement = compare_runs(*(open_run(home, run_id).record() for run_id in ids))
-            return agreement, list(_blocks(agreement))
+            first, second = (open_run(home, run_id).record() for run_id in ids)
+            agreement = compare_runs(first, second)
+            return agreement, list(KindTitles(second).in_blocks(_blocks(agreement)))
 
         if self._task:
             self._task.abandon()

@@ -57,7 +57,7 @@ class CurvesTab(Tab):
 
     def fill(self, another: bool) -> None:
         chosen = None if another else self._series.value()
-        titles = list(dict.fromkeys(map(_title, self.run.curves)))
+        titles = list(dict.fromkeys(map(self._title, self.run.curves)))
         self._series.set_choices([(title, title) for title in titles])
         self._series.set_value(chosen if chosen in titles else titles[0])
         if another:
@@ -65,9 +65,12 @@ class CurvesTab(Tab):
                 plot.reset.emit()
         self._show()
 
+    def _title(self, curves: CurveSet) -> str:
+        return self.run.titles.in_text(metric_with_labels(curves.metric, curves.labels, curves.title))
+
     def _chosen(self) -> CurveSet:
         by_axis = {
-            curves.axis: curves for curves in self.run.curves if _title(curves) == self._series.value()
+            curves.axis: curves for curves in self.run.curves if self._title(curves) == self._series.value()
         }
         self._axis.setEnabled(len(by_axis) > 1)
         if self._axis.value() not in by_axis:
@@ -135,7 +138,7 @@ class CurvesTab(Tab):
     def _type(self) -> None:
         dialog = Dialog(self, "Set range", "Set")
         fields = Fields()
-        timed = next(curves for curves in self.run.curves if _title(curves) == self._series.value())
+        timed = next(curves for curves in self.run.curves if self._title(curves) == self._series.value())
         ends = [LineEditor(name, read_number, narrow=True) for name in ("From (seconds)", "To (seconds)")]
         for editor, value in zip(ends, timed.unsaturated or (0, 0), strict=True):
             editor.set_value(round(value, 1))
@@ -153,10 +156,6 @@ class CurvesTab(Tab):
         dialog.add(Label("The time before the host is full, counted from the start of each test."), fields)
         dialog.accepted.connect(lambda: self._set((ends[0].value(), ends[1].value())))
         dialog.open()
-
-
-def _title(curves: CurveSet) -> str:
-    return metric_with_labels(curves.metric, curves.labels, curves.title)
 
 
 def _heading(curves: CurveSet) -> str:

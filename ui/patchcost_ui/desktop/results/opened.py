@@ -19,8 +19,13 @@ from patchcost.sharing.report.bars import BarGroup, bar_groups
 from patchcost.sharing.report.decision import about_the_trade, headlines
 from patchcost.sharing.report.document import Block, Heading, Table, Text
 from patchcost.sharing.report.export import Report
+from patchcost_ui.desktop.results.kind_titles import KindTitles
 
 _COMMAND = re.compile(r" (?:Say which|If it is a mistake, exclude it): patchcost .*?(?:--higher\.|\"WHY\")")
+_ABOUT_THE_METHOD = (
+    "The range beside a change is where the true change probably lies, given how much the trials varied. "
+    "The names of the statistical tests below are for someone who checks the work."
+)
 _editing = threading.Lock()
 
 
@@ -39,6 +44,7 @@ class OpenedRun:
     """By the title of the tab that shows them."""
     agreement: Agreement | None
     """For a rerun that has ended: with the run that it repeats, while that is still stored."""
+    titles: KindTitles
 
     def has_tab(self, title: str) -> bool:
         special = {
@@ -76,33 +82,37 @@ def _telemetry(report: Report) -> dict[str, Table]:
 def open_for_window(home: Home, run_id: str) -> OpenedRun:
     store = open_run(home, run_id)
     summary, report = summarize(home, store), Report(store.record())
-    record, result = report.record, _without_commands(report.result)
+    record, titles = report.record, KindTitles(report.record)
+    result = titles.in_sentences(_without_commands(report.result))
     trade = list(contents.titled("Scores", result_tables.scores_table(lone_scores(record)), NOTE))
     if (shown := headlines(result)) and (result.sizing or result.protection):
         table = result_tables.trade_table(result, shown)
         trade += contents.titled("Hosts and protection", table, " ".join(about_the_trade(result)))
     if record.notes.text.strip():
         trade += [Heading("Your notes"), Text(record.notes.text)]
-    method = list(contents.method(record, result))
+    if method := list(contents.method(record, result)):
+        method = [Heading("Method"), Text(_ABOUT_THE_METHOD), *method]
     blocks = {
         "Answer": trade,
         "Time spent": contents.time_spent(result),
         "Protection": contents.protection(result),
         "Published": contents.published(result),
         "Evidence": contents.evidence(record),
-        "Set-up": [*contents.setup(record, result), *([Heading("Method"), *method] if method else [])],
+        "Set-up": [*contents.setup(record, result), *method],
     }
+    numbers = contents.number_tables(result) or _telemetry(report)
     original = record.plan.rerun_of if record.plan and not summary.live else ""
     return OpenedRun(
         summary,
         store.folder,
         report,
         result,
-        bar_groups(result),
+        bar_groups(titles.in_labels(result)),
         report.curves,
-        [title for title, _ in report.charts],
-        contents.number_tables(result) or _telemetry(report),
-        result_tables.trials_table(result),
-        {title: list(section) for title, section in blocks.items()},
+        [titles.in_text(title) for title, _ in report.charts],
+        {title: titles.in_table(table) for title, table in numbers.items()},
+        titles.in_table(result_tables.trials_table(result)),
+        {title: list(titles.in_blocks(section)) for title, section in blocks.items()},
         compare_runs(open_run(home, original).record(), record) if original in run_ids(home) else None,
+        titles,
     )

@@ -48,7 +48,7 @@ class TrendTab(Tab):
     def _show(self, trend: Trend) -> None:
         chosen = self._metric.box.currentText()
         self._trend, self._subjects = trend, subjects(trend)
-        titles = [subject_title(points) for points in self._subjects]
+        titles = [self.run.titles.in_text(subject_title(points)) for points in self._subjects]
         self._metric.set_choices([(title, index) for index, title in enumerate(titles)])
         self._metric.box.setCurrentIndex(titles.index(chosen) if chosen in titles else 0)
         self._metric.setVisible(len(titles) > 1)

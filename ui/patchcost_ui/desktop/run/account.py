@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from patchcost.analysis import wording
 from patchcost.drivers import registry
 from patchcost.errors import BadInput
+from patchcost.mitigations.catalogue import vulnerability
 from patchcost.model.fact_titles import fact_text, fact_title
 from patchcost.model.titles import metric_title
 from patchcost.runs import events
@@ -67,7 +68,8 @@ def _lines(entry: Entry, titles: Mapping[str, str]) -> Iterator[Line]:
     match entry.details:
         case events.ClaimChecked() | events.Checked() as checked:
             tone = _TONES.get(checked.outcome, "muted")
-            yield Line(checked.outcome.capitalize(), f"{on}{checked.subject}: {checked.detail}", tone)
+            subject = vulnerability(checked.subject).title
+            yield Line(checked.outcome.capitalize(), f"{on}{subject}: {checked.detail}", tone)
         case events.Caveat(_, message):
             yield Line("Caveat", message, "warn")
         case events.Question(text, kind):
@@ -93,9 +95,8 @@ def _lines(entry: Entry, titles: Mapping[str, str]) -> Iterator[Line]:
             yield Line(entry.machine, f"boot ID {evidence.boot_id or 'unknown'}", "accent")
             for name, status in evidence.mitigations.items():
                 state = status.state.replace("_", " ").capitalize()
-                yield Line(
-                    state, f"{name}: {status.detail}".removesuffix(": "), _TONES.get(status.state, "muted")
-                )
+                said = f"{vulnerability(name).title}: {status.detail}".removesuffix(": ")
+                yield Line(state, said, _TONES.get(status.state, "muted"))
             for name, value in evidence.facts.items():
                 yield Line(fact_title(name), fact_text(name, value) or "None")
 

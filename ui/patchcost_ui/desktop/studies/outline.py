@@ -50,8 +50,13 @@ def sections(study: Values) -> Iterator[Section]:
         ],
     )
     titles = {workload.kind: workload.title for workload in all_workloads()}
-    measured = [use.get("name") or titles.get(use["kind"], use["kind"]) for use in study.get("workloads", [])]
-    yield "Workloads", [(", ".join(measured) or "None yet", "")]
+    measured = [
+        (titles.get(use["kind"], use["kind"]), use.get("name", "")) for use in study.get("workloads", [])
+    ]
+    yield (
+        "Workloads",
+        [(title, name and f"Called '{name}'") for title, name in measured] or [("None yet", "")],
+    )
     if published := study.get("published"):
         yield "Shown beside the figures of", [(published.get("credit", ""), published.get("url", ""))]
 

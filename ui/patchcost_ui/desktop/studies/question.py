@@ -5,15 +5,17 @@ from functools import partial
 
 from PySide6.QtWidgets import QButtonGroup, QGridLayout, QRadioButton, QWidget
 
+from patchcost.model.sample import CPU, LOGON, RESPONSE
+from patchcost.sharing.report.names import metric_name
 from patchcost.study import editing
 from patchcost.study.editing import Values
 from patchcost.study.rewriting import remarks
-from patchcost.study.schema import Published, Study
+from patchcost.study.schema import Published, PublishedValue, Study
 from patchcost_ui.desktop.dialogs import Dialog, confirm
 from patchcost_ui.desktop.editors import Line, Pick, Text
 from patchcost_ui.desktop.field_problems import check_fields
 from patchcost_ui.desktop.fitting import Flexible
-from patchcost_ui.desktop.forms import ModelForm
+from patchcost_ui.desktop.forms import ModelForm, ModelList
 from patchcost_ui.desktop.studies.open_study import OpenStudy
 from patchcost_ui.desktop.studies.step import Part, Step, name_line, summary
 from patchcost_ui.desktop.widgets import (
@@ -38,6 +40,24 @@ TEXTS = {
         "The largest cost that you would accept. The verdict is judged against it.",
     ),
 }
+
+_PUBLISHED_TEXTS = {
+    "metric": ("Metric", "Choose one, or type the name that a workload gives it."),
+    "window": ("Part of the test", ""),
+}
+
+
+def _published_editors(published: Values) -> dict[str, Pick]:
+    """Two metrics may share a title, so each has its key too."""
+    used = (value["metric"] for value in published.get("values", []))
+    titles = {metric: metric_name(metric) for metric in ("density", CPU, RESPONSE, LOGON, *used)}
+    metrics = [(title if title.lower() == key.lower() else f"{title} ({key})", key) for key, title in titles.items()]
+    parts = [
+        ("Whole test (assumed)", ""),
+        ("Whole test", "whole"),
+        ("Before the host is full", "unsaturated"),
+    ]
+    return {"metric": Pick("", metrics, str), "window": Pick("", parts)}
 
 
 class QuestionStep(Step):
@@ -154,7 +174,11 @@ class QuestionStep(Step):
 
     def _edit_published(self) -> None:
         dialog = Dialog(self, "Published figures", "OK", width=720)
-        form = ModelForm(Published, self.values.get("published"), optional=True)
+        published = self.values.get("published")
+        values = ModelList(
+            PublishedValue, "Values", partial(_published_editors, published or {}), _PUBLISHED_TEXTS
+        )
+        form = ModelForm(Published, published, custom={"values": values}, optional=True)
         area = scrolling(holder(column(form, STRETCH)))
         dialog.add(Flexible(area, 400))
         dialog.ready = form.check
