@@ -2,6 +2,7 @@
 
 from patchcost.fleet.choice import Fleet, read_fleet
 from patchcost.fleet.loads import keep_fleet
+from patchcost.operations.practice_vdi import add_practice_vdi
 from patchcost.runs.notes import read_notes, update_notes
 from tests.lab.demand_fleet import add_cluster, add_history, working_days
 from tests.lab.made_up_briefs import density_run
@@ -47,6 +48,16 @@ def test_from_choosing_a_cluster_to_a_what_if(lab, admin):
     admin.click("Save these figures")
     admin.wait(lambda: read_fleet(lab.home).growth_pct == 50, "the kept figures")
     assert read_fleet(lab.home).missing_hosts_off
+
+
+def test_the_fleet_cannot_be_saved_before_it_has_been_read(lab, admin):
+    add_practice_vdi(lab.inventory)
+    stored = read_fleet(lab.home)
+    admin.go("Fleet")
+    admin.tab(TABS, "Clusters")
+    admin.click("Save this fleet")
+    says(admin, "The fleet", "Saved: practice-vdi")
+    assert read_fleet(lab.home) == stored
 
 
 def test_a_runs_own_edit_keeps_unequal_hosts_and_can_follow_the_fleet_again(lab, admin):

@@ -55,13 +55,14 @@ class ClustersView(QWidget):
         self._form = FleetForm()
         self._form.changed.connect(self._edited)
         self._hint, self._state = Label(_HINT, "muted"), named(Banner(), "The fleet")
-        keep = button("Save this fleet", self._keep, "check", primary=True)
+        self._save = button("Save this fleet", self._keep, "check", primary=True)
+        self._save.setEnabled(False)  # until the stored fleet is shown, which the empty form would replace
         inventory = button("Go to the inventory", partial(context.go, "inventory"), "server")
         left = column(heading("Your clusters", 3), self._hint, self._list, grow=self._list)
         right = scrolling(holder(column(heading("Target, spares and prices", 3), self._form, STRETCH)))
         right.setFixedWidth(440)
         both = row(left, right, spacing=20, grow=left)
-        self.setLayout(column(both, self._state, row(inventory, STRETCH, keep), grow=both))
+        self.setLayout(column(both, self._state, row(inventory, STRETCH, self._save), grow=both))
 
     def showEvent(self, event: QShowEvent) -> None:
         home = self._context.home
@@ -84,6 +85,7 @@ class ClustersView(QWidget):
             item.setCheckState(Qt.CheckState.Checked if name in ticked else Qt.CheckState.Unchecked)
             self._list.addItem(item)
         self._hint.setText(_HINT if available else _NONE)
+        self._save.setEnabled(True)
 
     def _ticks_changed(self) -> None:
         """Figures that were typed stay. Stored ones follow the rule for other clusters."""
@@ -114,3 +116,4 @@ class ClustersView(QWidget):
 
     def _fail(self, error: Exception) -> None:
         self._state.say(explain(error), "bad")
+        self._save.setEnabled(True)

@@ -51,7 +51,9 @@ def _published_editors(published: Values) -> dict[str, Pick]:
     """Two metrics may share a title, so each has its key too."""
     used = (value["metric"] for value in published.get("values", []))
     titles = {metric: metric_name(metric) for metric in ("density", CPU, RESPONSE, LOGON, *used)}
-    metrics = [(title if title.lower() == key.lower() else f"{title} ({key})", key) for key, title in titles.items()]
+    metrics = [
+        (title if title.lower() == key.lower() else f"{title} ({key})", key) for key, title in titles.items()
+    ]
     parts = [
         ("Whole test (assumed)", ""),
         ("Whole test", "whole"),
