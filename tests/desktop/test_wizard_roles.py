@@ -3,10 +3,16 @@
 from dataclasses import replace
 
 import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 
+from patchcost.model.evidence import Check
 from patchcost.model.state import Status
 from patchcost.operations.practice_vdi import add_practice_vdi
-from tests.study.test_role_proposals import LAB
+from patchcost_ui.desktop import plan_review
+from patchcost_ui.desktop.studies import wizard
+from patchcost_ui.desktop.tasks import later
+from tests.study.test_role_proposals import LAB, vm
 
 pytestmark = pytest.mark.slow
 
@@ -44,6 +50,67 @@ def test_a_reopened_draft_still_says_what_was_filled_in(admin):
     assert "'desktops' has win1 and win2 (running on esx1)" in admin.text("Filled in")
     admin.click("Clear what was filled in")
     assert roles(admin) == {"host": "esx1"}
+
+
+ONLY_BOOTS = """
+name = "Boots"
+baseline = "Before"
+roles.host = { type = "host" }
+roles.desktops = { type = "vm", platform = "windows" }
+scenarios = [{ name = "Before" }, { name = "After", settings.host."vsphere.scheduler" = "scav1" }]
+workloads = [{ kind = "external", role = "desktops", instructions = "Run it.", metric = "score" }]
+"""
+
+
+@pytest.fixture
+def started(monkeypatch, tmp_path):
+    """The plans that the wizard would start. These machines do not exist, so nothing may contact them."""
+    plans = []
+    (tmp_path / "boots.toml").write_text(ONLY_BOOTS)
+    monkeypatch.setattr(plan_review, "preflight", lambda *_: [Check("esx1", "Connection", "pass", "")])
+    monkeypatch.setattr(
+        wizard,
+        "start_plan",
+        lambda context, approved, *_, **__: later(context, lambda: plans.append(approved[0])),
+    )
+    return plans
+
+
+def test_start_lists_every_vm_that_was_guessed_even_after_saving(admin, lab, started, tmp_path):
+    """The banner names only the first four."""
+    lab.inventory.save([*(vm(f"win{n}") for n in range(4, 9)), vm("xchg-mail")])
+    admin.pick_machines("esx1")
+    admin.open_study(tmp_path / "boots.toml")
+    assert "xchg-mail" not in admin.text("Filled in")
+    admin.click("Save")
+    admin.settle()
+    admin.open_study(tmp_path / "boots.toml")
+    admin.review()
+    admin.click("Start")
+    listed = [row[0] for row in admin.rows("Machines filled in")]
+    assert listed == ["win1", "win2", "win4", "win5", "win6", "win7", "win8", "xchg-mail"]
+    QTest.keyClick(admin.find("Machines filled in"), Qt.Key.Key_Return)
+    admin.settle()
+    assert started == []
+    if admin.dialog:
+        admin.click("Cancel")
+    admin.click("Start")
+    admin.click("Start on these")
+    admin.wait(lambda: started, "the start")
+    assert sorted(started[0].roles["desktops"].machines) == listed
+
+    admin.open_study(tmp_path / "boots.toml")
+    admin.review()
+    admin.click("Start")
+    admin.wait(lambda: started[1:], "the next start, with no question", 10)
+
+
+def test_start_does_not_ask_about_machines_that_were_selected(admin, started, tmp_path):
+    admin.pick_machines("esx1", "win1")
+    admin.open_study(tmp_path / "boots.toml")
+    admin.review()
+    admin.click("Start")
+    admin.wait(lambda: started, "the start", 10)
 
 
 def test_ticking_a_host_proposes_its_vms_but_never_replaces_the_admins_choice(admin):

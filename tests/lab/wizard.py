@@ -291,6 +291,8 @@ class Admin(Controls):
         if self.all("Accept what cannot be undone"):
             self.fill({"Accept what cannot be undone": True})
         self.click("Start")
+        if self.all("Machines filled in"):
+            self.click("Start on these")
         new = self._until(lambda: {run.id for run in self.window.context.runs} - before, "the run to start")
         self._until(
             lambda: self.window.place in ("run", "results") and not self.dialog, "the run to be shown"

@@ -116,6 +116,8 @@ def test_from_an_added_vcenter_to_a_running_mds_study_in_20_clicks_and_one_prefl
             admin._checked()
             admin.click("Accept what cannot be undone")
             admin.click("Start")
+            assert [row[:2] for row in admin.rows("Machines filled in")] == [("desktop-1", "desktops")]
+            admin.click("Start on these")
             (run,) = admin.wait(lambda: admin.window.place == "run" and admin.window.context.runs, "the run")
         finally:
             QApplication.instance().removeEventFilter(counter)
@@ -123,7 +125,7 @@ def test_from_an_added_vcenter_to_a_running_mds_study_in_20_clicks_and_one_prefl
         print(
             f"{clicks} clicks, 1 file chooser, {counter.keys} keys, {len(preflights)} preflight: {counter.clicks}"
         )
-        assert (clicks, counter.keys, len(preflights)) == (19, 0, 1)
+        assert (clicks, counter.keys, len(preflights)) == (20, 0, 1)
 
         admin.wait(lambda: stranger.host is not peer.host, "the run to move the other VM away")
         admin.click("Stop")

@@ -11,6 +11,8 @@ from patchcost.study.editing import Values
 from patchcost.study.plan import Binding
 from patchcost.wording import listed
 
+_SELECTED = "selected in the inventory"
+"""Drafts store this reason."""
 _IN_PRODUCTION = re.compile(
     r"(?<![a-z])(?<!non.)(?<!pre.)(prod|prd|production|dc|rodc|addc|adds|adfs|dns|dhcp|vcsa|vcenter)(?![a-z])"
 )
@@ -36,6 +38,11 @@ class Proposal:
     machines: tuple[str, ...]
     why: str
     """Such as "running on esx1"."""
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether the admin has not named these machines."""
+        return self.why != _SELECTED
 
 
 def propose_roles(
@@ -111,7 +118,7 @@ class _Proposer:
         if not self._selected:
             return self._only_one(fitting)
         if named := [host.name for host in fitting if host.name in self._selected]:
-            return Proposal(tuple(named), "selected in the inventory")
+            return Proposal(tuple(named), _SELECTED)
         vms = [self._machines[name] for name in self._selected if self._machines[name].type == "vm"]
         if vms:
             parents = {vm.parent for vm in vms}
@@ -138,7 +145,7 @@ class _Proposer:
             }
             hosts |= {name for name in self._selected if self._machines[name].type == "host"}
         if named := [machine.name for machine in fitting if machine.name in self._selected]:
-            return Proposal(tuple(named), "selected in the inventory")
+            return Proposal(tuple(named), _SELECTED)
         spare = [machine for machine in fitting if machine.type == "host" or self._is_spare(machine)]
         if not hosts:
             is_described = spec.get("platform") or spec.get("type") == "vm"

@@ -6,7 +6,7 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QApplication
 
 from patchcost.errors import BadInput, UnknownIdentity
-from patchcost.model.machine import Credential
+from patchcost.model.machine import Credential, Machine
 from patchcost.operations.first_run import add_practice_lab
 from patchcost.operations.practice_vdi import add_practice_vdi
 from patchcost.operations.searching import starting_search
@@ -14,6 +14,7 @@ from patchcost.platforms.practice.world import HOST, VMS, World
 from patchcost_ui.desktop.charts.detachable import ChartWindow
 from patchcost_ui.desktop.dialogs import show_error
 from patchcost_ui.desktop.identity import ask_to_approve
+from patchcost_ui.desktop.studies.guessed_machines import GuessedMachinesDialog
 from tests.lab import searches
 from tests.lab.made_up_runs import ramp_study
 from tests.lab.practice import PTI
@@ -113,6 +114,9 @@ def wizard(tour, lab):
     tour.stop("MDS study, Test, every option")
     tour.click("Vary by scenario")
     tour.stop_at_dialog("Vary by scenario")
+    desktops = [Machine(f"desktop-{n}", "vm", "windows", parent="esx1", folder="VDI/Lab") for n in range(40)]
+    GuessedMachinesDialog(tour.window, {"desktops": desktops})
+    tour.stop_at_dialog("Machines that were filled in")
 
 
 def run(tour, lab):

@@ -159,6 +159,18 @@ class OpenStudy(QObject):
     def choose_hold(self, hold: str | None) -> None:
         self.hold, self.hold_was_shown = hold, True
 
+    def guessed(self) -> dict[str, list[Machine]]:
+        """By role, the real machines that the admin has neither named nor accepted."""
+        found = {
+            role: [machine for machine in self.members(role) if not machine.simulated]
+            for role, proposal in self.proposed.items()
+            if proposal.is_guess
+        }
+        return {role: machines for role, machines in found.items() if machines}
+
+    def accept_proposals(self) -> None:
+        self.proposed = {}
+
     def clear_proposals(self) -> None:
         self._selected = ()
         self.hold, self.hold_was_shown = None, False
@@ -231,16 +243,18 @@ class OpenStudy(QObject):
     def save(
         self, then: Callable[[], object] | None = None, failed: Callable[[Exception], object] | None = None
     ) -> None:
-        """Write the study file."""
+        """Write the study file. Guessed machines are not remembered, or they would pass for the admin's choice."""
         self._soon.stop()
-        copy = self.draft.model_copy(deep=True)
+        copy, guessed = self.draft.model_copy(deep=True), self.guessed()
         saving = self._writer.submit(save_study, self.context.home, copy)
 
         def saved(written: tuple[Path, str]) -> None:
             path, self.draft.origin = written
             moved = self.draft.path and path != self.draft.path
             self.draft.path, self.unsaved = path, self._soon.isActive()
-            roles = {role: binding.model_dump() for role, binding in copy.roles.items()}
+            roles = {
+                role: binding.model_dump() for role, binding in copy.roles.items() if role not in guessed
+            }
             self.context.settings.setValue(_machines_key(path), json.dumps(roles))
             self.context.say(
                 f"{'The file was changed meanwhile, so this is saved' if moved else 'Saved'} as {path}"

@@ -13,6 +13,7 @@ from patchcost_ui.desktop.forms import ModelForm
 from patchcost_ui.desktop.starting import start_plan
 from patchcost_ui.desktop.studies.cold_boot import ColdBootStep
 from patchcost_ui.desktop.studies.configure import ConfigureStep
+from patchcost_ui.desktop.studies.guessed_machines import GuessedMachinesDialog
 from patchcost_ui.desktop.studies.machines import MachinesStep
 from patchcost_ui.desktop.studies.open_study import OpenStudy
 from patchcost_ui.desktop.studies.patch import PatchStep
@@ -216,11 +217,18 @@ class Wizard(QWidget):
         ready = isinstance(step, ReviewStep) and bool(step.review.approved and step.times.schedule)
         self._start.setEnabled(ready and not self._starting)
 
+    def _start_on_guessed(self) -> None:
+        self.study.accept_proposals()
+        self._start_run()
+
     def _start_run(self) -> None:
         if not isinstance(self._step, ReviewStep) or (plan := self._step.review.approved) is None:
             return
         guided, schedule = self._step.guided, self._step.times.schedule
         if schedule is None:
+            return
+        if guessed := self.study.guessed():
+            GuessedMachinesDialog(self, guessed).accepted.connect(self._start_on_guessed)
             return
 
         def ended() -> None:
