@@ -90,8 +90,9 @@ def test_rows_are_made_when_the_mouse_or_a_key_unfolds_their_host(admin, tree):
 
 def test_a_folded_host_follows_the_inventory_and_the_columns_and_is_exported(admin, tree, lab, tmp_path):
     admin.menu("Cores")
-    lab.inventory.save([replace(VMS["vm0"], parent="esx2")])
     remove_machines(lab.inventory, lab.secrets, ["vm4"])
+    read_again(admin)
+    lab.inventory.save([replace(VMS["vm0"], parent="esx2")])
     read_again(admin)
     lab.inventory.save([replace(VMS["vm3"], facts={"cores": 64})])
     read_again(admin)
