@@ -234,7 +234,7 @@ def test_a_refused_login_and_a_changed_key_are_corrected_from_the_review(vsphere
     review = open_review(admin, ["desktop-1"], cold_boot=True)
     finished(admin)
     admin.click("Edit vcenter")
-    admin.find("Notes")
+    admin.find("Forget the fingerprints")  # which lies under More options
     admin.fill({"Forget the fingerprints": True})
     admin.click("Save")
     admin.click("Approve")
@@ -250,7 +250,7 @@ def test_a_plan_that_cannot_be_made_has_a_button(vsphere, lab, admin, tmp_path):
     peer, edited = vsphere(vms=1).add_to(lab), []
     depot = {"kind": "vsphere.depot", "depot": str(tmp_path / "gone.zip")}
     review = open_review(admin, [peer.host.name], patch=depot)
-    review.fixes.offer_editing(edited.append)
+    review.fixes.offer_editing(lambda part, _: edited.append(part))
     admin.click("Edit the patch")
     assert edited == ["Patch"] and "gone.zip does not exist" in admin.problem()
 

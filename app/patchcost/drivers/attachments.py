@@ -16,6 +16,7 @@ from patchcost.errors import (
 )
 from patchcost.model.evidence import Check, Evidence, Proof
 from patchcost.model.machine import AttachedMachine
+from patchcost.model.remedies import Attach, Detach
 
 if TYPE_CHECKING:
     from patchcost.drivers.lab import Lab
@@ -116,7 +117,15 @@ class AttachedDriver:
             self.read()
             checks = self.call(lambda driver: list(driver.preflight(needs)))
         except AttachmentFailed as error:
-            return [Check(self._name, subject, "fail", str(error))]
+            return [
+                Check(
+                    self._name,
+                    subject,
+                    "fail",
+                    str(error),
+                    (Attach(self._name, self.kind), Detach(self._name, self.kind)),
+                )
+            ]
         return [Check(self._name, subject, "pass", "It answers."), *checks]
 
     def _explain(self, error: Exception) -> str:

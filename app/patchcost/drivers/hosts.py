@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 
 from patchcost.errors import PatchCostError
 from patchcost.model.evidence import Check
-from patchcost.model.remedies import TO_MACHINES
+from patchcost.model.remedies import TO_MACHINES, EditMachine, RefreshMachine, Remedy
 from patchcost.wording import listed
 
 _ADVICE = "Move them or shut them down, or include them in the run, so that they restart with it."
@@ -74,7 +74,8 @@ def automatic_start_checks(host_name: str, others: Sequence[str], kind: str = ""
         f"again, not even to restore it. Switch their automatic start off, or {first}include them in the "
         "run."
     )
-    return [Check(host_name, "Other VMs' automatic start", "fail", detail, TO_MACHINES)]
+    remedies = _ways_to_manage(host_name) if kind else TO_MACHINES
+    return [Check(host_name, "Other VMs' automatic start", "fail", detail, remedies)]
 
 
 def unmanaged_vms_checks(host_name: str, running: Sequence[str], kind: str) -> list[Check]:
@@ -85,4 +86,9 @@ def unmanaged_vms_checks(host_name: str, running: Sequence[str], kind: str) -> l
         f"Restarting it would stop {listed(sorted(running), 10)}. Shut them down, or add the host as the "
         f"kind '{kind}' and include them in the run."
     )
-    return [Check(host_name, "Other VMs", "fail", detail)]
+    return [Check(host_name, "Other VMs", "fail", detail, _ways_to_manage(host_name))]
+
+
+def _ways_to_manage(host_name: str) -> tuple[Remedy, ...]:
+    """In the order in which they are needed: its kind, its VMs in the inventory, and those in a role."""
+    return EditMachine(host_name, "kind"), RefreshMachine(host_name), *TO_MACHINES

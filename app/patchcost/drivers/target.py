@@ -30,6 +30,7 @@ from patchcost.errors import BadInput
 from patchcost.model.evidence import Check, Evidence
 from patchcost.model.facts import PowerState
 from patchcost.model.machine import Machine
+from patchcost.model.remedies import TO_MACHINES, Attach, EditMachine, with_remedies
 from patchcost.validation import Form
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Target:
 
     def need(self, capability: Callable[..., C], to: str) -> C:
         if (driver := self.find(capability)) is None:
-            raise BadInput(f"PatchCost cannot {to} on {self.name}.{self._hint()}")
+            raise self._refusal(f"PatchCost cannot {to} on {self.name}.")
         return driver
 
     def setting(self, key: str) -> Setting:
@@ -81,14 +82,14 @@ class Target:
             if isinstance(driver, Configurable) and (setting := driver.setting(key)):
                 attachment = self._attachment_of(driver)
                 return AttachedSetting(attachment, setting) if attachment else setting
-        raise BadInput(f"{self.name} has no setting '{key}'.{self._hint(key)}")
+        raise self._refusal(f"{self.name} has no setting '{key}'.", key)
 
     def patch(self, kind: str, params: Form) -> Patch:
         for driver in self.drivers:
             if isinstance(driver, Patchable) and (patch := driver.patch(kind, params)):
                 attachment = self._attachment_of(driver)
                 return AttachedPatch(attachment, patch) if attachment else patch
-        raise BadInput(f"{self.name} does not support patches of the kind '{kind}'.{self._hint(kind)}")
+        raise self._refusal(f"{self.name} does not support patches of the kind '{kind}'.", kind)
 
     def _attachment_of(self, driver: Driver) -> AttachedDriver | None:
         return next((attachment for attachment in self.attachments if attachment.driver is driver), None)
@@ -172,13 +173,17 @@ class Target:
             raw={name: text for view in views for name, text in view.raw.items()},
         )
 
-    def _hint(self, key: str = "") -> str:
+    def _refusal(self, problem: str, key: str = "") -> BadInput:
         owner = registry.find_platform(key.partition(".")[0])
         if owner and owner.attachable and not self.is_vm and not self.machine.attachment(owner.kind):
-            return f" Attach its {owner.title} in the inventory first."
+            error = BadInput(f"{problem} Attach its {owner.title} in the inventory first.")
+            return with_remedies(error, Attach(self.name, owner.kind), *TO_MACHINES)
         if self.inside is None:
-            return " It has no login yet: give it its operating system and a user in the inventory."
-        return " Choose another machine for the role."
+            advice = "It has no login yet: give it its operating system and a user in the inventory."
+            return with_remedies(
+                BadInput(f"{problem} {advice}"), EditMachine(self.name, "user"), *TO_MACHINES
+            )
+        return BadInput(f"{problem} Choose another machine for the role.")
 
 
 class AttachedPower:

@@ -5,13 +5,14 @@ Each remedy has a `title`, which is the text of its button. One that ends in an 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
 
 from patchcost.errors import BadInput
-from patchcost.model.machine import Purpose
+from patchcost.model.machine import Credential, Purpose
 
-StudyPart = Literal["Machines", "Patch", "Configure", "Test"]
+E = TypeVar("E", bound=Exception)
+StudyPart = Literal["Machines", "Patch", "Configure", "Cold boot", "Test"]
 """The titles of the wizard's steps."""
 
 
@@ -57,10 +58,52 @@ class EditLogin:
 
 
 @dataclass(frozen=True)
+class ReplaceSecret:
+    """Forget a workload's password or token that was refused, so that the next preflight asks for it."""
+
+    credential: Credential
+
+    @property
+    def title(self) -> str:
+        return "Enter the password or token again…"
+
+
+@dataclass(frozen=True)
+class AddMachine:
+    @property
+    def title(self) -> str:
+        return "Add a machine…"
+
+
+@dataclass(frozen=True)
+class Attach:
+    """Attach a BMC or a metrics server, or correct the address, login or fingerprint of one."""
+
+    machine: str
+    kind: str
+
+    @property
+    def title(self) -> str:
+        return f"Attach {self.kind} to {self.machine}…"
+
+
+@dataclass(frozen=True)
+class Detach:
+    machine: str
+    kind: str
+
+    @property
+    def title(self) -> str:
+        return f"Detach {self.kind} from {self.machine}…"
+
+
+@dataclass(frozen=True)
 class EditMachine:
     """Its address, its options or its fingerprints."""
 
     machine: str
+    key: str = field(default="", compare=False)
+    """The field to show: kind, address, user, password, fingerprints, or the key of an option."""
 
     @property
     def title(self) -> str:
@@ -81,6 +124,8 @@ class RefreshMachine:
 @dataclass(frozen=True)
 class EditStudy:
     part: StudyPart
+    key: str = field(default="", compare=False)
+    """The field to show: a setting's key, or the name of a parameter."""
 
     @property
     def title(self) -> str:
@@ -88,12 +133,22 @@ class EditStudy:
             "Machines": "Choose other machines…",
             "Patch": "Edit the patch…",
             "Configure": "Edit the settings…",
+            "Cold boot": "Edit the cold boot…",
             "Test": "Edit the test…",
         }[self.part]
 
 
 TO_MACHINES, TO_PATCH = (EditStudy("Machines"),), (EditStudy("Patch"),)
 TO_SETTINGS, TO_TEST = (EditStudy("Configure"),), (EditStudy("Test"),)
+TO_COLD_BOOTS = (EditStudy("Cold boot", "cold_boot"),)
+
+
+def to_patch(key: str) -> tuple[EditStudy]:
+    return (EditStudy("Patch", key),)
+
+
+def to_setting(key: str) -> tuple[EditStudy]:
+    return (EditStudy("Configure", key),)
 
 
 @dataclass(frozen=True)
@@ -119,17 +174,34 @@ class ColdBootFirst:
 
 
 Remedy = (
-    ChooseHold | SetOption | EditLogin | EditMachine | RefreshMachine | EditStudy | OpenRun | ColdBootFirst
+    ChooseHold
+    | SetOption
+    | EditLogin
+    | EditMachine
+    | RefreshMachine
+    | EditStudy
+    | OpenRun
+    | ColdBootFirst
+    | ReplaceSecret
+    | AddMachine
+    | Attach
+    | Detach
 )
 
 
+def with_remedies(error: E, *remedies: Remedy) -> E:
+    """Notes on an error what may mend it, for `remedies_of`. The first note counts."""
+    vars(error).setdefault("remedies", remedies)
+    return error
+
+
 @contextmanager
-def mended_by(*remedies: Remedy) -> Iterator[None]:
-    """Notes on a refusal what may mend it, for `remedies_of`. The innermost use counts."""
+def mended_by(*remedies: Remedy, when: type[Exception] = BadInput) -> Iterator[None]:
+    """As `with_remedies`, for the errors of the kind `when`. The innermost use counts."""
     try:
         yield
-    except BadInput as error:
-        vars(error).setdefault("remedies", remedies)
+    except when as error:
+        with_remedies(error, *remedies)
         raise
 
 

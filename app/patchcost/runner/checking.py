@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterable
 
+from patchcost.drivers.connecting import ways_to_connect
 from patchcost.drivers.lab import Lab
 from patchcost.errors import Cancelled, LoginRefused, PatchCostError, UnknownIdentity
 from patchcost.model.evidence import Check
-from patchcost.model.machine import Machine
-from patchcost.model.remedies import EditLogin, EditMachine, Remedy
 from patchcost.study.roles import RoleAssignment
 from patchcost.waiting import in_parallel
 
@@ -47,7 +46,7 @@ def check_machines(
                 CONNECTION,
                 "fail",
                 str(error),
-                _ways_to_connect(lab, assignment.everything[name], error),
+                ways_to_connect(lab.inventory, assignment.everything[name], error),
             )
         lab.check_feed.finish(name)
 
@@ -63,13 +62,3 @@ def check_machines(
     lab.check_feed.expect(hosts + guests)
     checks = of_all(hosts + guests[:1])
     return checks if refused else checks + of_all(guests[1:])
-
-
-def _ways_to_connect(lab: Lab, machine: Machine, error: PatchCostError) -> tuple[Remedy, ...]:
-    """The fault may lie with the machine, or with the vCenter or host through which it is reached."""
-    source = lab.inventory.find(machine.source) if machine.source else None
-    route = [machine, source] if source else [machine]
-    if not isinstance(error, LoginRefused):
-        return tuple(EditMachine(stop.name) for stop in route if not stop.simulated)
-    logins = filter(None, map(lab.inventory.credential_for, route))
-    return tuple(EditLogin(login.scope, login.purpose) for login in logins)

@@ -10,9 +10,10 @@ from patchcost.drivers.servicing import PENDING_RESTART, Serviceable
 from patchcost.errors import Cancelled, PatchCostError, UnknownIdentity
 from patchcost.model.evidence import Check, Evidence
 from patchcost.model.facts import same_hardware
+from patchcost.model.remedies import AddMachine, EditMachine, Remedy
 from patchcost.runner.checking import CONNECTION, check_machines, reported
 from patchcost.runner.other_runs import LATER, later_changes, lost_by_reverting
-from patchcost.runner.preflight import guard, needs_of, preflight
+from patchcost.runner.preflight import guard, needs_of, preflight, ways_past_guard
 from patchcost.runner.restart_checks import hosts_rebooting_together
 from patchcost.runs import events
 from patchcost.runs.catalogue import list_runs
@@ -86,6 +87,7 @@ class Continuation:
                 MISSING,
                 "fail",
                 f"It is no longer in the inventory. {advice if name in self._changed else 'Add it again.'}",
+                (AddMachine(),),
             )
             for name in sorted(names)
         ]
@@ -105,8 +107,8 @@ class Continuation:
                 f"Reverting to its snapshot discards all that was written in it since {when}.",
             )
 
-    def _overwriting(self, name: str, detail: str) -> Check:
-        return Check(name, OVERWRITE, "warn" if self._force else "fail", detail)
+    def _overwriting(self, name: str, detail: str, *remedies: Remedy) -> Check:
+        return Check(name, OVERWRITE, "warn" if self._force else "fail", detail, remedies)
 
     def _allowing_for_restarts(self, check: Check) -> Check:
         """A machine that the run was booting when it ended may not answer yet. The runner waits for it."""
@@ -135,7 +137,7 @@ class Continuation:
     def _restorable(self, name: str) -> Iterator[Check]:
         plan, evidence = self.store.plan, self._lab.target(name).evidence_if_running()
         if reason := guard(plan, self.assignment, self._lab, name, evidence):
-            yield Check(name, "Safety", "fail", reason)
+            yield Check(name, "Safety", "fail", reason, ways_past_guard(self.assignment.everything[name]))
         if evidence is None:
             yield Check(
                 name,
@@ -168,6 +170,7 @@ class Continuation:
                 name,
                 f"Its hardware UUID was {identity.hardware_uuid}, and is now {evidence.known.hardware_uuid}, so it "
                 "is not the machine that the run used. Correct its address. If it is the same one, use --force.",
+                EditMachine(name, "address"),
             )
             return
         for key in ledger.settings_of(name):

@@ -6,11 +6,21 @@ from pathlib import Path
 from patchcost.drivers.brokers.pool import BrokerPool, HasSessions
 from patchcost.drivers.brokers.specs import UNTIMED
 from patchcost.drivers.capabilities import Needs
+from patchcost.drivers.connecting import ways_to_connect
 from patchcost.drivers.lab import Lab
 from patchcost.errors import Cancelled, PatchCostError, UnknownIdentity
 from patchcost.model.evidence import Check
 from patchcost.model.machine import Machine
-from patchcost.model.remedies import TO_MACHINES, EditMachine, RefreshMachine
+from patchcost.model.remedies import (
+    TO_COLD_BOOTS,
+    TO_MACHINES,
+    TO_TEST,
+    EditMachine,
+    RefreshMachine,
+    mended_by,
+    to_patch,
+    with_remedies,
+)
 from patchcost.runner.guard import Workstation, refusal
 from patchcost.runs.ledger import HOLD, IMAGE, Ledger, pool_holder
 from patchcost.study.changes import Change, all_changes
@@ -48,15 +58,8 @@ def check_pools(plan: Plan, lab: Lab, ledger: Ledger) -> list[Check]:
         except (Cancelled, UnknownIdentity):
             raise
         except PatchCostError as error:
-            checks.append(
-                Check(
-                    pool_holder(name),
-                    "Broker",
-                    "fail",
-                    str(error),
-                    (RefreshMachine(pool.machine.name), EditMachine(pool.machine.name)),
-                )
-            )
+            remedies = ways_to_connect(lab.inventory, pool.machine, error)
+            checks.append(Check(pool_holder(name), "Broker", "fail", str(error), remedies))
     return checks
 
 
@@ -67,7 +70,7 @@ def _pool_checks(plan: Plan, lab: Lab, name: str, pool: BrokerPool) -> Iterator[
         holder, "Broker", "pass", f"{pool.machine.name} has {counted(len(pool.listing.desktops), 'desktop')}."
     )
     for subject, outcome, detail in broker.hazards(pool.id):
-        yield Check(holder, subject, outcome, detail)
+        yield Check(holder, subject, outcome, detail, TO_MACHINES if outcome == "fail" else ())
     if broker.is_changing_image(pool.id):
         yield Check(holder, "Image", "fail", "The broker is changing it. Wait until that has ended.")
     roles = [role for role, binding in plan.roles.items() if binding.pool == name]
@@ -85,12 +88,15 @@ def _pool_checks(plan: Plan, lab: Lab, name: str, pool: BrokerPool) -> Iterator[
             TO_MACHINES,
         )
     if detail := _lost_at_logoff(plan, lab, roles, pool):
-        yield Check(holder, "Logoff", "fail", detail)
+        remedies = TO_TEST if plan.study.cold_boot else (*TO_COLD_BOOTS, *TO_TEST)
+        yield Check(holder, "Logoff", "fail", detail, remedies)
     try:
         count = pool.sessions_to_end()
     except HasSessions as error:  # the other checks go on, so that the admin does not wait for users in vain
         count = 0
-        yield Check(holder, "Sessions", "fail", str(error), (EditMachine(pool.machine.name),))
+        yield Check(
+            holder, "Sessions", "fail", str(error), (EditMachine(pool.machine.name, "end_sessions_in"),)
+        )
     if count:
         yield Check(
             holder, "Sessions", "warn", f"The run will end {counted(count, 'session')}, as you allowed."
@@ -132,7 +138,8 @@ def _image_checks(
 ) -> Iterator[Check]:
     holder, image = pool_holder(name), pool.broker.image(pool.id)
     if pool.listing.master is None or image.master.id != pool.listing.master.id:
-        raise PatchCostError(f"The pool {name} has another master image now. Refresh {pool.machine.name}.")
+        message = f"The pool {name} has another master image now. Refresh {pool.machine.name}."
+        raise with_remedies(PatchCostError(message), RefreshMachine(pool.machine.name))
     try:
         pool.find_image(image.snapshot)
     except PatchCostError as error:
@@ -140,7 +147,8 @@ def _image_checks(
         raise
     chosen = [params.snapshot for change in changes if (params := chosen_image(change))]
     for snapshot in chosen:
-        pool.find_image(snapshot)
+        with mended_by(*to_patch("snapshot")):
+            pool.find_image(snapshot)
     if stale := [vm for vm, desktop in pool.desktops().items() if not desktop.has_pool_image]:
         detail = f"An older image is still on {listed(stale)}. Restart them from the broker."
         yield Check(holder, "Image", "fail", detail)

@@ -10,13 +10,24 @@ from typing import Literal
 from patchcost.drivers import registry
 from patchcost.drivers.capabilities import Collector, Needs
 from patchcost.drivers.collection import first_samples
+from patchcost.drivers.connecting import ways_to_connect
 from patchcost.drivers.holding import Holdable, Holder
 from patchcost.drivers.lab import Lab, Target
 from patchcost.drivers.series import declared_series
 from patchcost.errors import BadInput, Cancelled, PatchCostError
 from patchcost.model.check_groups import grouped
 from patchcost.model.evidence import Check, Evidence
-from patchcost.model.remedies import HOLDS, TO_MACHINES, ColdBootFirst, RefreshMachine, Remedy
+from patchcost.model.machine import Machine
+from patchcost.model.remedies import (
+    HOLDS,
+    TO_MACHINES,
+    TO_PATCH,
+    Attach,
+    ColdBootFirst,
+    EditStudy,
+    RefreshMachine,
+    Remedy,
+)
 from patchcost.model.sample import CPU
 from patchcost.model.titles import metric_title
 from patchcost.runner.checking import CONNECTION, Adjust, check_machines, reported, unchanged
@@ -24,7 +35,7 @@ from patchcost.runner.guard import Workstation, refusal
 from patchcost.runner.other_runs import earlier_changes
 from patchcost.runner.pool_checks import check_pools, is_in_use
 from patchcost.runner.restart_checks import hosts_rebooting_together, with_ways_to_restart
-from patchcost.runner.workload_checks import workload_checks
+from patchcost.runner.workload_checks import leading_to_test, workload_checks
 from patchcost.runs.catalogue import runs_with_changes
 from patchcost.runs.ledger import IMAGE, Ledger, pool_holder
 from patchcost.study.changes import all_changes, changes_of
@@ -90,7 +101,7 @@ def _replaced_files(plan: Plan, lab: Lab) -> Iterator[Check]:
             try:
                 require_planned_files(change.use, Path(plan.study_folder), lab.progress, lab.cancel)
             except BadInput as error:
-                yield Check("this computer", "Patch file", "fail", str(error))
+                yield Check("this computer", "Patch file", "fail", str(error), TO_PATCH)
 
 
 def _placement(
@@ -179,6 +190,12 @@ def guard(plan: Plan, assignment: RoleAssignment, lab: Lab, name: str, evidence:
     )
 
 
+def ways_past_guard(machine: Machine) -> tuple[Remedy, ...]:
+    """A host is judged by the VMs that the inventory lists on it, which may have been moved since."""
+    is_remote_host = machine.type == "host" and machine.platform != "local"
+    return (RefreshMachine(machine.source or machine.name),) if is_remote_host else ()
+
+
 def _machine(
     plan: Plan,
     assignment: RoleAssignment,
@@ -195,7 +212,7 @@ def _machine(
     if assignment.is_brought(name):
         places[name] = assignment.machines[name].parent
     if reason := guard(plan, assignment, target.lab, name, evidence):
-        yield Check(name, "Safety", "fail", reason, TO_MACHINES)
+        yield Check(name, "Safety", "fail", reason, (*ways_past_guard(target.machine), *TO_MACHINES))
         return
     for check in target.preflight(replace(needs_of(plan, assignment, name), brokered=brokered), running):
         yield with_ways_to_restart(plan, assignment, target, check)
@@ -219,7 +236,7 @@ def _machine(
         if set(use.roles) & set(assignment.roles_of(name)):
             yield from workload_checks(assignment, use, target)
         if use.load and set(use.load.roles) & set(assignment.roles_of(name)):
-            yield from load(use.load.kind).preflight(load_params(use.load), target)
+            yield from map(leading_to_test, load(use.load.kind).preflight(load_params(use.load), target))
 
 
 def _pending_reboot(
@@ -270,7 +287,9 @@ def health(target: Target, evidence: Evidence, waiting: Study | None = None) -> 
             f"each trial waits up to {duration(waiting.settle_timeout_s)} longer."
         )
     for attachment, collector in target.collectors():
-        yield from _telemetry(target, collector, attachment, limit_pct, advice)
+        for check in _telemetry(target, collector, attachment, limit_pct, advice):
+            is_awaited = waiting and check.subject == "Idle"
+            yield replace(check, remedies=(EditStudy("Cold boot", "idle_cpu_pct"),)) if is_awaited else check
 
 
 def _telemetry(
@@ -284,12 +303,15 @@ def _telemetry(
         raise
     except PatchCostError as error:
         samples, problem = [], str(error)
+        remedies = ways_to_connect(target.lab.inventory, target.machine, error)
     else:
-        problem = f"No sample came within {SAMPLE_TIMEOUT_S} s."
+        problem, remedies = f"No sample came within {SAMPLE_TIMEOUT_S} s.", ()
     if not samples and attachment:
-        yield Check(name, "Telemetry", "warn", f"{source} sends nothing. {problem}")
+        yield Check(
+            name, "Telemetry", "warn", f"{source} sends nothing. {problem}", (Attach(name, attachment),)
+        )
     elif not samples:
-        yield Check(name, "Telemetry", "fail", problem)
+        yield Check(name, "Telemetry", "fail", problem, remedies)
     if not samples:
         return
     declared = declared_series(target.lab.inventory, [target.machine])
@@ -325,5 +347,9 @@ def _already_installed(
         if target.patch(use.kind, patch_params(use, Path(plan.study_folder))).installed():
             detail = f"'{change.title}' is already installed, so the baseline cannot be measured without it."
             yield Check(
-                target.name, "Patch", "fail", f"{detail} Choose a machine that lacks it.", TO_MACHINES
+                target.name,
+                "Patch",
+                "fail",
+                f"{detail} Choose a machine that lacks it.",
+                (*TO_MACHINES, *TO_PATCH),
             )

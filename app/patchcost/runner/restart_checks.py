@@ -8,7 +8,7 @@ from patchcost.drivers.lab import Target
 from patchcost.drivers.servicing import PENDING_RESTART
 from patchcost.inventory.store import Inventory
 from patchcost.model.evidence import Check
-from patchcost.model.remedies import ChooseHold, ColdBootFirst, RefreshMachine
+from patchcost.model.remedies import ChooseHold, ColdBootFirst, EditStudy, RefreshMachine
 from patchcost.study.changes import all_changes
 from patchcost.study.plan import Plan
 from patchcost.study.roles import RoleAssignment
@@ -49,13 +49,19 @@ def with_ways_to_restart(plan: Plan, assignment: RoleAssignment, target: Target,
             return replace(check, remedies=(ColdBootFirst(name),))
         if plan.study.force_power_off:
             advice = "Switch off 'Cut the power of a VM that does not shut down' (force_power_off)."
-            return replace(check, detail=f"An update is installed as it shuts down. {advice}")
+            remedy = EditStudy("Cold boot", "force_power_off")
+            return replace(
+                check, detail=f"An update is installed as it shuts down. {advice}", remedies=(remedy,)
+            )
         return replace(
             check, outcome="warn", detail="An update is installed in this boot, which may take long."
         )
     is_blocked = plan.alone and (check.subject, check.outcome) == ("Other VMs", "fail")
     if is_blocked and target.machine.type == "host" and not target.find(Holdable):
-        return replace(check, remedies=(ChooseHold("shut-down"), RefreshMachine(name), *check.remedies))
+        return replace(
+            check,
+            remedies=tuple(dict.fromkeys((ChooseHold("shut-down"), RefreshMachine(name), *check.remedies))),
+        )
     return check
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from patchcost.drivers.lab import Target
+from patchcost.errors import PatchCostError
 from patchcost.model.evidence import Check
-from patchcost.model.remedies import TO_TEST
+from patchcost.model.remedies import TO_TEST, EditMachine, EditStudy, mended_by
 from patchcost.study.file import preparation_of, workload_params
 from patchcost.study.roles import RoleAssignment
 from patchcost.study.schema import WorkloadUse
@@ -14,8 +15,14 @@ from patchcost.workloads.server import EXISTING, ServerWorkload
 
 
 def workload_checks(assignment: RoleAssignment, use: WorkloadUse, target: Target) -> Iterator[Check]:
-    for check in _checks(assignment, use, target):
-        yield replace(check, remedies=TO_TEST) if check.outcome == "fail" else check
+    return map(leading_to_test, _checks(assignment, use, target))
+
+
+def leading_to_test(check: Check) -> Check:
+    """Whatever else may mend a workload's failure, another workload or other parameters may too."""
+    if check.outcome != "fail":
+        return check
+    return replace(check, remedies=tuple(dict.fromkeys((*check.remedies, *TO_TEST))))
 
 
 def _checks(assignment: RoleAssignment, use: WorkloadUse, target: Target) -> Iterator[Check]:
@@ -46,7 +53,9 @@ def _checks(assignment: RoleAssignment, use: WorkloadUse, target: Target) -> Ite
 
 
 def _runs_as_root(target: Target) -> str:
-    programs(target).run_command("exit 0", timeout_s=GRACE_S, root=True).checked(
-        f"A command on {target.name}"
-    )
+    with mended_by(
+        EditStudy("Test", "prepare_as_root"), EditMachine(target.name, "user"), when=PatchCostError
+    ):
+        done = programs(target).run_command("exit 0", timeout_s=GRACE_S, root=True)
+        done.checked(f"A command on {target.name}")
     return "Commands run as root."

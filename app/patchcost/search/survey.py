@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from patchcost.drivers.connecting import ways_to_connect
 from patchcost.drivers.lab import Lab
-from patchcost.errors import BadInput
+from patchcost.errors import BadInput, Cancelled, PatchCostError, UnknownIdentity
 from patchcost.mitigations.judging import cve_statuses
 from patchcost.model.candidates import Choice
 from patchcost.model.evidence import Evidence
+from patchcost.model.remedies import with_remedies
 from patchcost.model.state import CLOSED, Cause, CveStatus
 from patchcost.search.goal import against, leaks_within_a_vm
 from patchcost.search.space import Space
@@ -56,7 +58,15 @@ class Survey:
 
     def _read(self, name: str) -> Evidence:
         self._lab.progress(f"Reading {name}", None)
-        if (evidence := self._lab.target(name).evidence_if_running()) is None:
+        try:
+            evidence = self._lab.target(name).evidence_if_running()
+        except (Cancelled, UnknownIdentity):
+            raise
+        except PatchCostError as error:
+            machine = self._assignment.everything[name]
+            with_remedies(error, *ways_to_connect(self._lab.inventory, machine, error))
+            raise
+        if evidence is None:
             raise BadInput(f"{name} is off, and a search begins from what it reports. Start it.")
         return evidence
 

@@ -5,7 +5,16 @@ from pathlib import Path
 from patchcost.drivers.capabilities import Programs, Restartable, Snapshots
 from patchcost.drivers.lab import Lab
 from patchcost.errors import BadInput
-from patchcost.model.remedies import TO_MACHINES, TO_PATCH, TO_SETTINGS, TO_TEST, mended_by
+from patchcost.model.remedies import (
+    TO_COLD_BOOTS,
+    TO_MACHINES,
+    TO_PATCH,
+    TO_TEST,
+    EditStudy,
+    mended_by,
+    to_setting,
+    with_remedies,
+)
 from patchcost.study.changes import all_changes
 from patchcost.study.file import files_of, patch_params, workload_params
 from patchcost.study.images import broker_pools, check_image_changes, pool_patched_by
@@ -21,7 +30,8 @@ def check_fitness(assignment: RoleAssignment, lab: Lab, folder: Path) -> None:
     for role in study.roles:
         _check_role(assignment, lab, role)
     if study.workloads and not any(map(assignment.workload, study.workloads)):
-        raise BadInput("The study measures nothing without launchers and test accounts. Give it both.")
+        error = BadInput("The study measures nothing without launchers and test accounts. Give it both.")
+        raise with_remedies(error, *TO_MACHINES, EditStudy("Test", "accounts"))
     if len({machine.simulated for machine in assignment.machines.values()}) > 1:
         raise BadInput("Simulated and real machines cannot be in one study. Choose all of one sort.")
     for change in all_changes(study):
@@ -40,11 +50,12 @@ def check_fitness(assignment: RoleAssignment, lab: Lab, folder: Path) -> None:
     for use in study.workloads:
         with mended_by(*TO_MACHINES, *TO_TEST):
             _check_servers(assignment, use)
-    check_image_changes(assignment, lab, folder)
+    with mended_by(*TO_PATCH, *TO_MACHINES, *(() if study.cold_boot else TO_COLD_BOOTS)):
+        check_image_changes(assignment, lab, folder)
     for name in assignment.machines:
         target = lab.target(name)
         for key in assignment.setting_keys(name):
-            with mended_by(*TO_MACHINES, *TO_SETTINGS):
+            with mended_by(*TO_MACHINES, *to_setting(key)):
                 target.setting(key)
         if name in assignment.clients:
             _check_client(assignment, name)
@@ -104,7 +115,8 @@ def _check_role(assignment: RoleAssignment, lab: Lab, role: str) -> None:
     if spec.client and (counts or spec.keep_off or spec.control):
         raise BadInput(f"'{role}' is a client, so it can be neither kept off nor a control.")
     if (counts or spec.keep_off) and not study.cold_boot:
-        raise BadInput(f"Keeping VMs of '{role}' off needs cold boots. {USE_COLD_BOOTS}")
+        error = BadInput(f"Keeping VMs of '{role}' off needs cold boots. {USE_COLD_BOOTS}")
+        raise with_remedies(error, *TO_COLD_BOOTS)
     for machine in members:
         if machine.type not in ("host", "vm") or spec.type not in ("any", machine.type):
             wanted = {"any": "a host or a VM", "host": "a host", "vm": "a VM"}[spec.type]

@@ -11,7 +11,7 @@ from patchcost.errors import BadInput
 from patchcost.inventory.store import Inventory
 from patchcost.mitigations.catalogue import known_cves, vulnerabilities
 from patchcost.model.evidence import Check
-from patchcost.model.remedies import TO_SETTINGS
+from patchcost.model.remedies import TO_SETTINGS, EditStudy, mended_by
 from patchcost.model.series import is_described, is_time_spent
 from patchcost.model.titles import metric_title
 from patchcost.study.file import workload_params
@@ -26,8 +26,10 @@ from patchcost.workloads.registry import workload
 def refuse_mistakes(assignment: RoleAssignment, inventory: Inventory) -> None:
     """Not part of reading a study, because a run that was made with such a study must still open."""
     _refuse_near_duplicates(assignment.study)
-    _refuse_unknown_expectations(assignment)
-    _refuse_unknown_metric(assignment, inventory)
+    with mended_by(*TO_SETTINGS):
+        _refuse_unknown_expectations(assignment)
+    with mended_by(EditStudy("Test", "primary_metric")):
+        _refuse_unknown_metric(assignment, inventory)
 
 
 def _refuse_near_duplicates(study: Study) -> None:

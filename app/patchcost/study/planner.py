@@ -7,7 +7,15 @@ from pathlib import Path
 from patchcost.drivers.capabilities import ChangesShared
 from patchcost.drivers.lab import Lab
 from patchcost.errors import BadInput
-from patchcost.model.remedies import TO_MACHINES, TO_PATCH, ChooseHold, mended_by
+from patchcost.model.remedies import (
+    TO_MACHINES,
+    TO_PATCH,
+    TO_TEST,
+    ChooseHold,
+    mended_by,
+    to_patch,
+    with_remedies,
+)
 from patchcost.study import order
 from patchcost.study.changes import all_changes, changes_of
 from patchcost.study.file import check_study, patch_params
@@ -42,13 +50,13 @@ def make_plan(
     """
     check_study(study, alone)
     if not study.workloads and not alone:
-        raise BadInput("The study measures nothing. Add a workload.")
+        raise with_remedies(BadInput("The study measures nothing. Add a workload."), *TO_TEST)
     roles = {role: binding.model_copy(update={"host": ""}) for role, binding in roles.items()}
     folder = folder.absolute()
     with mended_by(*TO_PATCH):
         study = with_checked_files(study, folder, lab.progress, lab.cancel)
-    assignment = assign_roles(study, roles, lab)
     with mended_by(*TO_MACHINES):
+        assignment = assign_roles(study, roles, lab)
         check_fitness(assignment, lab, folder)
     if hold:
         roles = with_host_under_test(assignment, lab)
@@ -56,7 +64,7 @@ def make_plan(
     with mended_by(ChooseHold(None)):
         held = plan_hold(hold, assignment, lab, alone) if hold else None
     refuse_mistakes(assignment, lab.inventory)
-    with mended_by(*TO_PATCH):
+    with mended_by(*to_patch("undo")):
         by_snapshot = snapshot_changes(assignment, lab)
     irreversible = {
         change.key: change

@@ -14,6 +14,7 @@ from patchcost.drivers.capabilities import Programs
 from patchcost.drivers.lab import Target
 from patchcost.errors import BadInput, Cancelled, PatchCostError, TimedOut
 from patchcost.model.evidence import Check
+from patchcost.model.remedies import remedies_of
 from patchcost.transports.shell import Completed
 from patchcost.validation import validated
 from patchcost.waiting import Cancel
@@ -132,7 +133,7 @@ def tried(target: Target, subject: str, probe: Callable[[], str]) -> Check:
     except Cancelled:
         raise
     except PatchCostError as error:
-        return Check(target.name, subject, "fail", str(error))
+        return Check(target.name, subject, "fail", str(error), remedies_of(error))
 
 
 def check_job(target: Target, subject: str, make_job: Callable[[], Job]) -> Check:

@@ -19,6 +19,7 @@ from patchcost.errors import BadInput, PatchCostError, TimedOut, Unreachable
 from patchcost.formats.format import Format
 from patchcost.formats.reading import Measurement
 from patchcost.model.evidence import Check
+from patchcost.model.remedies import TO_MACHINES, EditStudy, mended_by
 from patchcost.waiting import Cancel, in_parallel
 from patchcost.workloads import ports
 from patchcost.workloads.error_limit import refuse_errors
@@ -129,9 +130,11 @@ class ServerWorkload(Workload[S]):
 
         def port() -> str:
             if link.is_remote:
-                address = ports.prove_route(target, link.client, params.address, params.port)
+                with mended_by(EditStudy("Test", "address"), *TO_MACHINES, when=PatchCostError):
+                    address = ports.prove_route(target, link.client, params.address, params.port)
                 return f"{link.client.name} reaches it at {address}."
-            return f"Port {ports.free_port(target, link.address, params.port)[1]} is free."
+            with mended_by(EditStudy("Test", "port"), when=PatchCostError):
+                return f"Port {ports.free_port(target, link.address, params.port)[1]} is free."
 
         def server() -> Job:
             job, filling = self.server_job(params, link), self.filling_job(params, link) or Job()

@@ -37,6 +37,7 @@ class ContinueDialog(Dialog):
         self._preflight, self._commands = Preflight(context, self.check), text_view("Every command")
         self._preflight.outdated.connect(self._withdraw)
         self.fixes = self._preflight.fixes
+        self.fixes.may_detach = False
         self._tabs = named(QTabWidget(), "Review")
         self._tabs.addTab(self._commands, "Every command")
         self._tabs.addTab(self._preflight, "Preflight")
@@ -66,8 +67,12 @@ class ContinueDialog(Dialog):
             lambda lab: make(lab, overwrite),
             lambda review: review.job.checks,
             self._show,
-            lambda error: self.problem.say(explain(error)),
+            self._refuse,
         )
+
+    def _refuse(self, error: Exception) -> None:
+        self._preflight.show_refusal(error)
+        self.problem.say(explain(error))
 
     def _may_go_on(self) -> bool:
         return self._review is not None and not (self._review.refused or self._outage.is_unanswered)

@@ -1,9 +1,10 @@
 """Laying controls out as a form: labelled rows with hints, and parts that fold away."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QGridLayout, QToolButton, QWidget
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QGridLayout, QScrollArea, QToolButton, QWidget
 
 from patchcost_ui.desktop.editors import Editor
+from patchcost_ui.desktop.keyboard import controls_in
 from patchcost_ui.desktop.theme import icon
 from patchcost_ui.desktop.widgets import STRETCH, Label, column, named, row
 
@@ -75,3 +76,21 @@ class Fold(QWidget):
     def set_open(self, shown: bool) -> None:
         self.toggle.setIcon(icon("chevron-down" if shown else "chevron-right", "muted"))
         self._content.setVisible(shown)
+
+
+def bring_into_view(field: QWidget) -> None:
+    """Opens the folds above it, scrolls to it, and gives it the focus."""
+    above = [field]
+    while (parent := above[-1].parentWidget()) and not above[-1].isWindow():
+        above.append(parent)
+    for fold in above:
+        if isinstance(fold, Fold):
+            fold.set_open(True)
+
+    def show() -> None:
+        for area in above:
+            if isinstance(area, QScrollArea):
+                area.ensureWidgetVisible(field, 0, 70)
+        next(controls_in(field), field).setFocus()
+
+    QTimer.singleShot(30, field, show)  # once what was opened is laid out

@@ -7,29 +7,36 @@ from typing import get_args
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QDialog, QWidget
 
+from patchcost.drivers import registry
 from patchcost.drivers.discovery import refresh
 from patchcost.fleet.loads import refresh_fleet
 from patchcost.model.evidence import Check
-from patchcost.model.machine import Credential, Machine
+from patchcost.model.machine import Credential, Machine, attachment_scope
 from patchcost.model.remedies import (
+    AddMachine,
+    Attach,
     ChooseHold,
     ColdBootFirst,
+    Detach,
     EditLogin,
     EditMachine,
     EditStudy,
     OpenRun,
     RefreshMachine,
     Remedy,
+    ReplaceSecret,
     SetOption,
     StudyPart,
 )
+from patchcost.operations.attaching import detach
 from patchcost.operations.editing import set_option
 from patchcost.waiting import Cancel, Progress
 from patchcost.wording import listed
 from patchcost_ui.desktop.context import Context
 from patchcost_ui.desktop.dialogs import confirm, show_error
 from patchcost_ui.desktop.editors import Pick
-from patchcost_ui.desktop.inventory.adding import EditDialog
+from patchcost_ui.desktop.inventory.adding import AddDialog, EditDialog
+from patchcost_ui.desktop.inventory.attaching import AttachDialog
 from patchcost_ui.desktop.inventory.logins import SharedLoginDialog
 from patchcost_ui.desktop.tasks import TaskBar, Work, run_task
 from patchcost_ui.desktop.widgets import Act
@@ -37,6 +44,11 @@ from patchcost_ui.desktop.widgets import Act
 _HOLD_NOTE = (
     "'Every command' then lists the VMs that are affected. Nothing is moved or shut down before you start."
 )
+_DETACH_NOTE = (
+    "PatchCost forgets its address and password, and no longer reads it. Without a BMC, a host's cold boot is only "
+    "a restart, and BIOS settings can be neither changed nor restored. This holds for later runs too."
+)
+_Asking = EditLogin | EditMachine | Attach | AddMachine
 
 
 class Fixes:
@@ -47,21 +59,32 @@ class Fixes:
         self._bar = bar
         self._hold: Pick | None = None
         self._parts: Collection[StudyPart] = ()
-        self._edit_study: Callable[[StudyPart], object] = lambda _: None
+        self._edit_study: Callable[[StudyPart, str], object] = lambda *_: None
+        self.has_fields = True
+        """False where only machines and files can be chosen, as in a rerun."""
+        self.may_detach = True
+        """False for a run that has begun, which may need the attachment to take its changes back."""
 
     def offer_hold(self, pick: Pick | None, again: Act) -> None:
         """`again` reviews with the value that `pick` has by then."""
         self._hold, self.again = pick, again
 
     def offer_editing(
-        self, edit: Callable[[StudyPart], object], parts: Collection[StudyPart] = get_args(StudyPart)
+        self, edit: Callable[[StudyPart, str], object], parts: Collection[StudyPart] = get_args(StudyPart)
     ) -> None:
+        """`edit` is given the part, and the key of the field to show, if there is one."""
         self._edit_study, self._parts = edit, parts
 
     def is_offered(self, remedy: Remedy) -> bool:
         if isinstance(remedy, ChooseHold):
             return self._hold is not None and self._hold.value() != remedy.others
-        return not isinstance(remedy, EditStudy) or remedy.part in self._parts
+        if isinstance(remedy, Attach):
+            return remedy.kind in registry.kinds()
+        if isinstance(remedy, Detach):
+            return self.may_detach
+        if isinstance(remedy, EditStudy):
+            return remedy.part in self._parts and (self.has_fields or not remedy.key)
+        return True
 
     def for_all_failures(self, checks: Sequence[Check]) -> list[Remedy]:
         """What can be done without leaving the review. Of the holds, only the first that is suggested."""
@@ -70,14 +93,18 @@ class Fixes:
             remedy for check in failures for remedy in check.remedies if self.is_offered(remedy)
         )
         holds = [remedy for remedy in offered if isinstance(remedy, ChooseHold) and remedy.others]
-        edits = [remedy for remedy in offered if isinstance(remedy, SetOption | EditLogin | RefreshMachine)]
+        edits = [
+            remedy
+            for remedy in offered
+            if isinstance(remedy, SetOption | EditLogin | ReplaceSecret | RefreshMachine)
+        ]
         return [*edits, *holds[:1]]
 
     def apply(self, remedies: Sequence[Remedy]) -> None:
-        """An option that stays in the inventory, shutting VMs down, and several fixes are spelled out first."""
+        """What outlasts this review, shutting VMs down, and several fixes are spelled out first."""
         match remedies:
-            case [EditStudy(part)]:
-                self._edit_study(part)
+            case [EditStudy(part, key)]:
+                self._edit_study(part, key)
             case [OpenRun(run_id), *_]:
                 self._leave()
                 self._context.show_run(run_id)
@@ -86,7 +113,9 @@ class Fixes:
                 _cold_boot(
                     self._context, [boot.machine for boot in remedies if isinstance(boot, ColdBootFirst)]
                 )
-            case [only] if not isinstance(only, SetOption) and only != ChooseHold("shut-down"):
+            case [only] if not isinstance(only, SetOption | Detach | ReplaceSecret) and only != ChooseHold(
+                "shut-down"
+            ):
                 self._carry_out(remedies)
             case _:
                 text = "\n\n".join(_spelled_out(remedies))
@@ -125,7 +154,7 @@ class Fixes:
             self._bar.watch(run_task(self._parent, work, stored, failed, title))
 
         def ask(stored: tuple[list[Machine], list[Credential]]) -> None:
-            assert isinstance(remedy, EditLogin | EditMachine)
+            assert isinstance(remedy, _Asking)
             dialog = self._editor(remedy, *stored)
             dialog.accepted.connect(go_on)
             dialog.rejected.connect(give_up)
@@ -139,7 +168,11 @@ class Fixes:
                 store("Saving the option", lambda *_: set_option(context.inventory, option))
             case RefreshMachine(name):
                 store(f"Refreshing {name}", partial(_refresh, context, name))
-            case EditLogin() | EditMachine():
+            case Detach(name, kind):
+                store("Detaching", lambda *_: detach(context.inventory, context.secrets, name, kind))
+            case ReplaceSecret(credential):
+                store("Forgetting the password", lambda *_: context.secrets.forget(credential))
+            case EditLogin() | EditMachine() | Attach() | AddMachine():
                 run_task(
                     self._parent,
                     lambda *_: (context.inventory.machines(), context.inventory.credentials()),
@@ -147,18 +180,27 @@ class Fixes:
                 )
 
     def _editor(
-        self, remedy: EditLogin | EditMachine, machines: Sequence[Machine], credentials: Sequence[Credential]
+        self, remedy: _Asking, machines: Sequence[Machine], credentials: Sequence[Credential]
     ) -> QDialog:
-        wanted = remedy if isinstance(remedy, EditLogin) else EditLogin(remedy.machine, "login")
-        stored = next(
-            (login for login in credentials if EditLogin(login.scope, login.purpose) == wanted), None
+        context, parent = self._context, self._parent
+        by_name = {machine.name: machine for machine in machines}
+        logins = {(login.scope, login.purpose): login for login in credentials}
+        match remedy:
+            case AddMachine():
+                return AddDialog(context, parent=parent)
+            case Attach(name, kind):
+                login = logins.get((attachment_scope(name, kind), "attachment"))
+                return AttachDialog(context, by_name[name], kind, parent, login.user if login else "")
+            case EditLogin(scope, purpose) if purpose != "login":
+                return SharedLoginDialog(
+                    context, parent, machines, logins.get((scope, purpose)), scope, purpose
+                )
+        name, key = (
+            (remedy.scope, "password") if isinstance(remedy, EditLogin) else (remedy.machine, remedy.key)
         )
-        if wanted.purpose != "login":
-            return SharedLoginDialog(
-                self._context, self._parent, machines, stored, wanted.scope, wanted.purpose
-            )
-        machine = next(machine for machine in machines if machine.name == wanted.scope)
-        return EditDialog(self._context, machine, stored, self._parent)
+        dialog = EditDialog(context, by_name[name], logins.get((name, "login")), parent)
+        dialog.point_at(key)
+        return dialog
 
 
 def _cold_boot(context: Context, names: Sequence[str]) -> None:
@@ -185,6 +227,10 @@ def _spelled_out(remedies: Sequence[Remedy]) -> list[str]:
             alike = (other for other in remedies if isinstance(other, SetOption) and other.key == remedy.key)
             text += f", on {listed((other.machine for other in alike), 10)}. {remedy.consequence}"
             text += " The inventory keeps this for later runs too."
+        elif isinstance(remedy, ReplaceSecret):
+            text += ". PatchCost forgets the one that was refused, in the keyring too, and then asks for it."
+        elif isinstance(remedy, Detach):
+            text += f". {_DETACH_NOTE}"
         else:
             text += f". {_HOLD_NOTE}" if isinstance(remedy, ChooseHold) else "."
         paragraphs.append(text)

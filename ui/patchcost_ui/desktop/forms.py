@@ -19,7 +19,7 @@ from patchcost.wording import key_label
 from patchcost_ui.desktop import editors
 from patchcost_ui.desktop.editors import Choices, Editor, as_text, plain_value, read_anything, read_number
 from patchcost_ui.desktop.field_problems import reason
-from patchcost_ui.desktop.fields import Fields, Fold
+from patchcost_ui.desktop.fields import Fields, Fold, bring_into_view
 from patchcost_ui.desktop.phrases import choice_title
 from patchcost_ui.desktop.widgets import STRETCH, Label, button, card, column, holder, icon_button, named, row
 
@@ -242,6 +242,23 @@ class ModelForm(Editor):
         self._general.setText(problems.get("", ""))
         self._general.setVisible("" in problems and bool(everything or self._values))
         return problems
+
+
+def show_field(parent: QWidget, name: str) -> None:
+    """Brings the first field of that name into view, if a form in `parent` has one."""
+    for form in parent.findChildren(ModelForm):
+        if name in form.editors and not _is_withdrawn(form, parent):
+            bring_into_view(form.editors[name])
+            return
+
+
+def _is_withdrawn(part: QWidget, parent: QWidget) -> bool:
+    """Hidden for another reason than a closed fold, as a form is that waits to be deleted."""
+    while part is not parent and (above := part.parentWidget()):
+        if part.isHidden() and not isinstance(above, Fold):
+            return True
+        part = above
+    return False
 
 
 class ModelList(Editor):

@@ -11,7 +11,6 @@ from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QTabWidget, QWidget
 
 from patchcost.drivers.lab import Lab
 from patchcost.model.evidence import Check
-from patchcost.model.remedies import remedies_of
 from patchcost.runner.preflight import preflight
 from patchcost.runner.restart_checks import TOGETHER
 from patchcost.study.plan import Plan, Step
@@ -211,9 +210,7 @@ class PlanReview(QWidget):
         self._size.setText("There is no plan yet")
         self._commands.clear()
         self._irreversible.say("")
-        if remedies := tuple(filter(self.fixes.is_offered, remedies_of(error))):
-            detail = "It cannot be made, for the reason above."
-            self._preflight.show_refusal(Check("", "Plan", "fail", detail, remedies))
+        if self._preflight.show_refusal(error):
             self.tabs.setCurrentIndex(0)
         self._set_fault("plan", explain(error))
 

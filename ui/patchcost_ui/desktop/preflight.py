@@ -8,9 +8,10 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 from patchcost.drivers.lab import Lab
-from patchcost.errors import UnknownIdentity
+from patchcost.errors import LoginRefused, UnknownIdentity
 from patchcost.model.check_feed import CheckFeed
 from patchcost.model.evidence import Check
+from patchcost.model.remedies import remedies_of
 from patchcost.runner.checking import CONNECTION
 from patchcost.waiting import Cancel, Progress
 from patchcost.wording import listed
@@ -73,10 +74,12 @@ class Preflight(QWidget):
         self._approve.hide()
         self.outdated.emit()
 
-    def show_refusal(self, check: Check) -> None:
-        """For a plan that could not be made, so that it too has buttons."""
-        self.forget()
-        self._show([check])
+    def show_refusal(self, error: Exception) -> bool:
+        """Gives a plan that could not be made its buttons, and says whether it has any. The owner shows `error`."""
+        if remedies := tuple(filter(self.fixes.is_offered, remedies_of(error))):
+            self.forget()
+            self._show([Check("", "Plan", "fail", "It cannot be made. The banner says why.", remedies)])
+        return bool(remedies)
 
     def run(
         self,
@@ -95,7 +98,11 @@ class Preflight(QWidget):
 
             with context.lab(tell, cancel) as lab:
                 lab.check_feed = feed
-                result = work(lab)
+                try:
+                    result = work(lab)
+                except LoginRefused:
+                    context.doubt_passwords()
+                    raise
             if any(check.subject == CONNECTION and check.outcome != "pass" for check in checks_of(result)):
                 context.doubt_passwords()
             return result

@@ -12,6 +12,7 @@ from patchcost.drivers.lab import Lab
 from patchcost.errors import BadInput, Cancelled, Contradicted, PatchCostError, TimedOut
 from patchcost.inventory.store import Inventory
 from patchcost.model.machine import Machine
+from patchcost.model.remedies import AddMachine, with_remedies
 from patchcost.validation import suggest
 from patchcost.wording import counted, listed
 
@@ -48,10 +49,11 @@ class BrokerPool:
 
     def master(self) -> Machine:
         if (master := self.find_master()) is None:
-            raise BadInput(
+            error = BadInput(
                 f"The master image of the pool {self.name} is not among the inventory's VMs. Add or refresh "
                 "its hypervisor."
             )
+            raise with_remedies(error, AddMachine())
         return master
 
     def refresh(self) -> None:
@@ -77,10 +79,11 @@ class BrokerPool:
         """A desktop that PatchCost cannot see would run on, unbooted and unproved."""
         index = vm_index(self._lab.inventory)
         if missing := [vm.name for vm in self.listing.desktops if not index.find(vm)]:
-            raise PatchCostError(
+            error = PatchCostError(
                 f"No VM in the inventory has the id that {self.machine.name} gives for {listed(missing)}, of the "
                 f"pool {self.name}. Add their hypervisor, or remove desktops that no longer exist from the pool."
             )
+            raise with_remedies(error, AddMachine())
 
     def sessions_to_end(self) -> int:
         """Raises where there are any, and the admin has not allowed that."""

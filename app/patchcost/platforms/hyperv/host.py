@@ -13,7 +13,7 @@ from patchcost.errors import BadInput, TimedOut, Unreachable
 from patchcost.formats.speculation_control import read_properties
 from patchcost.model.evidence import Check, Discovery, Evidence, Proof
 from patchcost.model.machine import Machine
-from patchcost.model.remedies import TO_PATCH, TO_SETTINGS
+from patchcost.model.remedies import TO_PATCH, TO_SETTINGS, to_setting
 from patchcost.platforms.hyperv import boot_options
 from patchcost.platforms.hyperv.boot_options import BootOption
 from patchcost.platforms.hyperv.cluster import DRAIN, ClusterNode
@@ -232,7 +232,7 @@ class HyperVHost(WindowsDriver):
                 yield Check(name, "Scheduler", "warn" if needs.patches else "fail", message, TO_PATCH)
             if not facts["smt"]:
                 message = "SMT is off, and without it the core scheduler is the classic one."
-                yield Check(name, "Scheduler", "fail", message, TO_SETTINGS)
+                yield Check(name, "Scheduler", "fail", message, to_setting("hyperv.scheduler"))
         # It is the default from Server 2019, and older VMs keep one thread per core.
         uses_core = "core" in schedulers or facts.get("scheduler") == "core"
         if uses_core and facts["smt"] and (single := [vm for vm in tested if vm["threads_per_core"] == 1]):
@@ -247,7 +247,7 @@ class HyperVHost(WindowsDriver):
                 "Minroot",
                 "fail",
                 f"The host has {facts['threads']} logical processors, not {most}.",
-                TO_SETTINGS,
+                to_setting("hyperv.minroot"),
             )
 
     def _check_cluster(self, evidence: Evidence) -> Check:

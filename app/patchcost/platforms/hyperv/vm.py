@@ -12,6 +12,7 @@ from patchcost.errors import BadInput, PatchCostError, Unreachable
 from patchcost.model.evidence import Check, Evidence, Proof
 from patchcost.model.facts import PowerState
 from patchcost.model.machine import Machine
+from patchcost.model.remedies import TO_SETTINGS, to_patch, to_setting
 from patchcost.platforms.windows.connection import open_carrier
 from patchcost.transports.powershell import Carrier, PowerShell
 from patchcost.transports.powershell_direct import DirectCarrier
@@ -128,7 +129,12 @@ class HyperVVm:
     def _checks(self, vm: Mapping[str, Any], needs: Needs) -> Iterator[Check]:
         check, host = partial(Check, self._machine.name), self._lab.machine(self._host.name).facts
         if needs.snapshots and vm["checkpoint_type"] == "Disabled":
-            yield check("Checkpoints", "fail", "Checkpoints are disabled. Enable them in the VM's settings.")
+            yield check(
+                "Checkpoints",
+                "fail",
+                "Checkpoints are disabled. Enable them in the VM's settings.",
+                to_patch("undo"),
+            )
         if vm["auto_checkpoints"]:
             yield check(
                 "Automatic checkpoints",
@@ -141,17 +147,30 @@ class HyperVVm:
         if vm["compatibility"]:
             yield check("Processor", "warn", "Processor compatibility mode hides CPU features, such as PCID.")
         if vm["memory"]["dynamic"] and "hyperv.memory_mb" not in needs.settings:
-            yield check("Memory", "warn", "Dynamic memory can differ between trials. Set 'hyperv.memory_mb'.")
+            yield check(
+                "Memory",
+                "warn",
+                "Dynamic memory can differ between trials. Set 'hyperv.memory_mb'.",
+                TO_SETTINGS,
+            )
         threads_per_core = needs.settings.get("hyperv.threads_per_core", ())
+        to_smt = to_setting("hyperv.threads_per_core")
         if threads_per_core and vm["threads_per_core"] is None:
             yield check(
-                "Guest SMT", "fail", "This host's Hyper-V has no guest SMT. It came with Server 2016."
+                "Guest SMT", "fail", "This host's Hyper-V has no guest SMT. It came with Server 2016.", to_smt
             )
         if 0 in threads_per_core and host.get("edition") == "server_2016":
-            yield check("Guest SMT", "fail", "Server 2016 cannot follow the host's SMT. Choose 1 or 2.")
+            yield check(
+                "Guest SMT", "fail", "Server 2016 cannot follow the host's SMT. Choose 1 or 2.", to_smt
+            )
         most = max(needs.settings.get("hyperv.vcpus", ()), default=0)
         if most > host.get("threads", most):
-            yield check("vCPUs", "fail", f"The host has {host['threads']} logical processors, not {most}.")
+            yield check(
+                "vCPUs",
+                "fail",
+                f"The host has {host['threads']} logical processors, not {most}.",
+                to_setting("hyperv.vcpus"),
+            )
 
     def setting(self, key: str) -> Setting | None:
         field, command = {

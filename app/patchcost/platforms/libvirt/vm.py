@@ -10,7 +10,7 @@ from patchcost.errors import BadInput, Cancelled, PatchCostError, Unreachable
 from patchcost.model.evidence import Check, Evidence
 from patchcost.model.facts import PowerState
 from patchcost.model.machine import Machine
-from patchcost.model.remedies import TO_PATCH, TO_SETTINGS
+from patchcost.model.remedies import to_patch, to_setting
 from patchcost.platforms.libvirt.cpu_model import CpuModelSetting
 from patchcost.platforms.libvirt.definition import Definition
 from patchcost.platforms.libvirt.domain import Domain, first_address, info_field, power_state
@@ -114,15 +114,21 @@ class LibvirtVm:
         way_out = "To do without a snapshot, set the patch's undo to none."
         if needs.snapshots and (obstacle := domain.snapshot_obstacle()):
             found.append(
-                Check(name, "Snapshots", "fail", f"It takes no snapshot: {obstacle}. {way_out}", TO_PATCH)
+                Check(
+                    name,
+                    "Snapshots",
+                    "fail",
+                    f"It takes no snapshot: {obstacle}. {way_out}",
+                    to_patch("undo"),
+                )
             )
         elif needs.snapshots and domain.has_pflash:
             detail = f"Some versions of libvirt refuse snapshots of UEFI VMs. Try one by hand. {way_out}"
-            found.append(Check(name, "Snapshots", "warn", detail, TO_PATCH))
+            found.append(Check(name, "Snapshots", "warn", detail, to_patch("undo")))
         for key, values in needs.settings.items():
             if setting := self.setting(key):
                 found += checks(
-                    name, setting_spec(key).title, partial(setting.preflight, values), TO_SETTINGS
+                    name, setting_spec(key).title, partial(setting.preflight, values), to_setting(key)
                 )
         return found
 

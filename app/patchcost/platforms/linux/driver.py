@@ -13,7 +13,7 @@ from patchcost.drivers.undo_records import UndoRecords
 from patchcost.errors import BadInput, LoginRefused, TimedOut, Unreachable
 from patchcost.model.evidence import Check, Discovery, Evidence
 from patchcost.model.machine import Machine, MachineType
-from patchcost.model.remedies import TO_PATCH, TO_SETTINGS, EditMachine
+from patchcost.model.remedies import TO_PATCH, EditMachine, to_setting
 from patchcost.model.sample import Sample
 from patchcost.platforms.linux import preflight, second_opinion, telemetry
 from patchcost.platforms.linux.automatic_start import vms_started_at_boot
@@ -169,7 +169,7 @@ class LinuxDriver(LinuxPrograms):
         # A VM whose hypervisor switches its power is booted without root.
         if settings or patches or (needs.boots and not self.machine.source):
             found += check(
-                "Rights", partial(preflight.rights, self.system), (EditMachine(self.machine.name),)
+                "Rights", partial(preflight.rights, self.system), (EditMachine(self.machine.name, "user"),)
             )
             if self._lacks_rights(found):
                 return found
@@ -177,17 +177,19 @@ class LinuxDriver(LinuxPrograms):
             values = needs.settings[key]
             if isinstance(setting, Cmdline):
                 found += check(
-                    key, partial(preflight.cmdline, setting, self.system, values, evidence), TO_SETTINGS
+                    key, partial(preflight.cmdline, setting, self.system, values, evidence), to_setting(key)
                 )
             elif isinstance(setting, KernelChoice):
                 found += check(
-                    "Kernel", partial(setting.preflight, values, evidence, bool(patches)), TO_SETTINGS
+                    "Kernel", partial(setting.preflight, values, evidence, bool(patches)), to_setting(key)
                 )
             elif isinstance(setting, Smt):
-                found += check(key, partial(preflight.smt, values, evidence), TO_SETTINGS)
+                found += check(key, partial(preflight.smt, values, evidence), to_setting(key))
             else:
                 found += check(
-                    key, partial(preflight.debugfs, key.removeprefix("linux."), values, evidence), TO_SETTINGS
+                    key,
+                    partial(preflight.debugfs, key.removeprefix("linux."), values, evidence),
+                    to_setting(key),
                 )
         for patch in patches:
             found += check("Patch", partial(preflight.patch, patch, self.system), TO_PATCH)

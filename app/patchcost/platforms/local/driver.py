@@ -12,6 +12,7 @@ from patchcost.errors import BadInput
 from patchcost.interpreter import python
 from patchcost.model.evidence import Check, Evidence
 from patchcost.model.machine import Machine
+from patchcost.model.remedies import to_setting
 from patchcost.model.sample import Sample
 from patchcost.platforms.local import reading, store_bypass
 from patchcost.platforms.local.platform import STORE_BYPASS
@@ -58,6 +59,7 @@ class LocalDriver:
                     "Speculative Store Bypass Disable",
                     "fail",
                     f"It cannot be switched: {reason}.",
+                    to_setting(STORE_BYPASS),
                 )
             ]
         return []

@@ -6,7 +6,15 @@ from typing import Any, Literal
 from patchcost.drivers.capabilities import Needs
 from patchcost.errors import BadInput
 from patchcost.model.evidence import Check
-from patchcost.model.remedies import TO_PATCH, TO_SETTINGS
+from patchcost.model.remedies import (
+    TO_PATCH,
+    TO_SETTINGS,
+    Attach,
+    Detach,
+    EditMachine,
+    RefreshMachine,
+    Remedy,
+)
 from patchcost.platforms.redfish import attributes
 from patchcost.platforms.redfish.bios import Bios, Reading
 from patchcost.platforms.redfish.bmc import Bmc, Refused, Resource, at, items, path_of
@@ -20,15 +28,18 @@ from patchcost.wording import listed
 
 Finding = tuple[str, Literal["pass", "warn", "fail"], str]
 
-_REMEDIES = {"BIOS settings": TO_SETTINGS, "Firmware": TO_PATCH}
-"""For each subject of a check."""
-
 
 def preflight(bios: Bios, needs: Needs) -> list[Check]:
-    return [
-        Check(bios.system.name, *finding, _REMEDIES.get(finding[0], ()))
-        for finding in _preflight(bios, needs)
-    ]
+    name = bios.system.name
+    attach, detach = Attach(name, PLATFORM.kind), Detach(name, PLATFORM.kind)
+    by_subject: dict[str, tuple[Remedy, ...]] = {
+        "BMC identity": (RefreshMachine(name), EditMachine(name, "user"), attach),
+        "BMC rights": (attach,),
+        "BMC power": (detach,),
+        "BIOS settings": TO_SETTINGS,
+        "Firmware": TO_PATCH,
+    }
+    return [Check(name, *finding, by_subject.get(finding[0], ())) for finding in _preflight(bios, needs)]
 
 
 def _preflight(bios: Bios, needs: Needs) -> Iterator[Finding]:

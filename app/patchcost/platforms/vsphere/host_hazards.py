@@ -7,7 +7,14 @@ from patchcost.drivers.capabilities import Needs
 from patchcost.drivers.hosts import other_vms_check
 from patchcost.model.evidence import Check
 from patchcost.model.machine import Machine
-from patchcost.model.remedies import HOLDS, TO_MACHINES, TO_PATCH, EditMachine, SetOption
+from patchcost.model.remedies import (
+    HOLDS,
+    TO_MACHINES,
+    EditMachine,
+    SetOption,
+    to_patch,
+    to_setting,
+)
 from patchcost.platforms.vsphere import vsan
 from patchcost.platforms.vsphere.cluster import Cluster, is_in_service
 from patchcost.platforms.vsphere.cluster_preflight import OFFER
@@ -77,7 +84,7 @@ def resident_checks(host: Host, now: Found, needs: Needs) -> Iterator[Check]:
     wide = [vm for vm in vms if vm.ref in ours and (vm["config.hardware.numCPU"] or 0) > cores]
     if wide and "scav1" in needs.settings.get("vsphere.scheduler", ()):
         message = f"Under SCAv1, VMs with more vCPUs than the {cores} cores cannot power on: {_names(wide)}."
-        yield Check(name, "Width", "fail", message, TO_MACHINES)
+        yield Check(name, "Width", "fail", message, (*TO_MACHINES, *to_setting("vsphere.scheduler")))
 
 
 def _special_vm_checks(name: str, running: Sequence[Found], ours: Collection[str]) -> Iterator[Check]:
@@ -101,7 +108,7 @@ def _special_vm_checks(name: str, running: Sequence[Found], ours: Collection[str
                 "the host. Make the change and its reboot an operator step that takes effect at once "
                 '(takes_effect = "live"), and follow Nutanix\'s procedure in it.'
             )
-            yield Check(name, "Nutanix", "fail", message, TO_PATCH)
+            yield Check(name, "Nutanix", "fail", message, to_patch("takes_effect"))
 
 
 def maintenance_checks(host: Host, planned: Sequence[Machine] = ()) -> Iterator[Check]:
@@ -146,11 +153,15 @@ def _vsan_check(host: Host, cluster: Cluster, planned: Sequence[Machine]) -> Che
         if ref != host.object._moId and (ref in refs or not is_in_service(other))
     ]
     if not away:
-        return Check(host.name, "vSAN", "warn", vsan.WARNINGS[mode], (EditMachine(host.name),))
+        return Check(host.name, "vSAN", "warn", vsan.WARNINGS[mode], (EditMachine(host.name, "vsan_mode"),))
     if mode == "no_data_migration":
         risk = "With two hosts away and no data moved, any VM of the cluster may lose its disks."
         return Check(host.name, "vSAN", "fail", f"{listed(away)}. {risk} {advice}", (safer,))
     risk = "so vSAN may lack the room to let this host enter maintenance mode."
     return Check(
-        host.name, "vSAN", "warn", f"{listed(away)}, {risk} {vsan.WARNINGS[mode]}", (EditMachine(host.name),)
+        host.name,
+        "vSAN",
+        "warn",
+        f"{listed(away)}, {risk} {vsan.WARNINGS[mode]}",
+        (EditMachine(host.name, "vsan_mode"),),
     )

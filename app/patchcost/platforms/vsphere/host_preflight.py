@@ -1,14 +1,30 @@
 """Whether a host can do what a plan asks of it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 from patchcost.drivers import registry
 from patchcost.drivers.capabilities import Needs
-from patchcost.errors import BadInput, Cancelled, PatchCostError, UnknownIdentity
+from patchcost.errors import (
+    BadInput,
+    Cancelled,
+    ChangedIdentity,
+    PatchCostError,
+    TimedOut,
+    UnknownIdentity,
+    Unreachable,
+)
 from patchcost.model.evidence import Check
-from patchcost.model.remedies import TO_PATCH, TO_SETTINGS
+from patchcost.model.remedies import (
+    TO_MACHINES,
+    TO_PATCH,
+    EditMachine,
+    Remedy,
+    to_patch,
+    to_setting,
+)
 from patchcost.platforms.vsphere import releases, scheduler
 from patchcost.platforms.vsphere.cluster_image import managing_cluster
 from patchcost.platforms.vsphere.cluster_preflight import ClusterPreflight
@@ -22,7 +38,7 @@ from patchcost.platforms.vsphere.host_settings import OPTION_FAMILIES, host_sett
 from patchcost.platforms.vsphere.lifecycle import LifecyclePatch
 from patchcost.platforms.vsphere.patching import DepotPatch
 from patchcost.platforms.vsphere.protection import host_mitigations
-from patchcost.platforms.vsphere.rights import host_privileges, rights_checks, upload_check
+from patchcost.platforms.vsphere.rights import another_user, host_privileges, rights_checks, upload_check
 from patchcost.platforms.vsphere.vm import VmDriver
 
 
@@ -45,7 +61,7 @@ class HostPreflight:
         starts_ssh = host.options.start_ssh and bool(self._ssh_use())
         privileges = host_privileges(bool(needs.settings), needs.boots, starts_ssh)
         return [
-            *rights_checks(host.session, host.name, host.object, privileges),
+            *rights_checks(host.server, host.name, host.object, privileges),
             *self._depots(),
             *self._images(),
             *self._abilities(),
@@ -67,7 +83,7 @@ class HostPreflight:
                 yield self._check("Depot", "fail", str(error), TO_PATCH)
                 continue
             if failed := upload_check(self._host.session, self._host.name, self._host.object, store):
-                yield failed
+                yield replace(failed, remedies=(*to_patch("datastore"), another_user(self._host.server)))
             brings, runs = releases.order(profile.version, profile.build), releases.order(*present)
             if profile.build and brings < runs:
                 message = f"{profile.name} is older than the host's build {present[1]}."
@@ -120,13 +136,20 @@ class HostPreflight:
                 )
             else:
                 continue
-            yield self._check("Scheduler", "fail", message, TO_PATCH if self._lacks(value) else TO_SETTINGS)
+            yield self._check(
+                "Scheduler",
+                "fail",
+                message,
+                TO_PATCH if self._lacks(value) else to_setting("vsphere.scheduler"),
+            )
         turns_on = any(self._needs.settings.get("vsphere.mcepsc", ()))
         if turns_on and host_facts(self._now).get("cpu_vendor") in ("amd", "hygon"):
             message = (
                 "The flaw is Intel's, so on this CPU the study would not show what its mitigation costs."
             )
-            yield self._check("MCEPSC", "fail", f"{message} Choose a host with an affected Intel CPU.")
+            yield self._check(
+                "MCEPSC", "fail", f"{message} Choose a host with an affected Intel CPU.", TO_MACHINES
+            )
         elif turns_on and self._lacks("mcepsc"):
             message = f"The mitigation needs {releases.first_release('mcepsc')} or later. Add that patch."
             yield self._check("MCEPSC", "fail", message, TO_PATCH)
@@ -144,13 +167,13 @@ class HostPreflight:
             if key.startswith(f"vsphere.option.{scheduler.API_PREFIX}"):
                 instead = registry.setting_spec(key.replace(".option.", ".boot_option.", 1))
                 message = f"It takes effect only at a reboot. Use '{instead.title}' ({instead.key})."
-                yield self._check(key, "fail", message, TO_SETTINGS)
+                yield self._check(key, "fail", message, to_setting(key))
             try:
                 original = setting.read()
                 for value in values:
                     setting.state_for(value, original)
             except BadInput as error:
-                yield self._check(key, "fail", str(error), TO_SETTINGS)
+                yield self._check(key, "fail", str(error), to_setting(key))
 
     def _ssh_use(self) -> tuple[Literal["warn", "fail"], str] | None:
         """How bad it is to be without SSH, and what the plan wants it for."""
@@ -174,7 +197,7 @@ class HostPreflight:
         except (UnknownIdentity, Cancelled):
             raise
         except PatchCostError as error:
-            yield self._check("SSH", use[0], f"{use[1]} {error}", self._host.console.remedies())
+            yield self._check("SSH", use[0], f"{use[1]} {error}", self._ways_to_ssh(error))
             return
         if self._host.console.is_borrowed() and (timeout_s := self._host.option(SHELL_TIMEOUT)):
             message = f"The login works, but {SHELL_TIMEOUT} stops the service {timeout_s} s after its start."
@@ -186,6 +209,13 @@ class HostPreflight:
             )
         else:
             yield self._check("SSH", "pass", "The login works.")
+
+    def _ways_to_ssh(self, error: PatchCostError) -> tuple[Remedy, ...]:
+        if isinstance(error, ChangedIdentity):
+            return (EditMachine(self._host.name, "fingerprints"),)
+        if isinstance(error, Unreachable | TimedOut):
+            return (EditMachine(self._host.name, "ssh_port"),)
+        return self._host.console.remedies()
 
     def _logs(self) -> Iterator[Check]:
         """MCEPSC is proved from each VM's log. One running VM shows whether they can be read."""

@@ -8,6 +8,7 @@ from typing import Any
 from patchcost.drivers.capabilities import SharedChange
 from patchcost.errors import BadInput, Cancelled, PatchCostError
 from patchcost.model.evidence import Check, Evidence, Proof
+from patchcost.model.remedies import to_patch
 from patchcost.platforms.vsphere import releases
 from patchcost.platforms.vsphere.cluster_image import BaseImage, ClusterImage, wait_for_remediation
 from patchcost.platforms.vsphere.forms import LifecycleParams
@@ -153,7 +154,9 @@ class LifecyclePatch:
                 "the patch (accept_eula)."
             )
             # The cluster's image would by then have changed for nothing.
-            yield check("Lifecycle Manager", "fail" if wanted != present else "warn", message)
+            yield check(
+                "Lifecycle Manager", "fail" if wanted != present else "warn", message, to_patch("accept_eula")
+            )
         else:
             yield check("Lifecycle Manager", "pass", f"It has {wanted.name}.")
         hosts = len(cluster.list_at("host"))

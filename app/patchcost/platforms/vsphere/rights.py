@@ -1,15 +1,18 @@
 """Whether the licence and the user's role allow what a plan will do."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from patchcost.drivers import registry
 from patchcost.model.evidence import Check
 from patchcost.model.machine import Machine
+from patchcost.model.remedies import EditMachine
 from patchcost.platforms.vsphere.depot_store import is_vsan
 from patchcost.platforms.vsphere.faults import FREE_LICENCE, Fault
 from patchcost.platforms.vsphere.files import datacenter_of
 from patchcost.platforms.vsphere.properties import Found, read
+from patchcost.platforms.vsphere.server import Server
 from patchcost.platforms.vsphere.session import Session
 from patchcost.wording import listed
 
@@ -84,9 +87,15 @@ def role_check(
     return Check(name, "Privileges", "pass", "The user may make the changes.")
 
 
-def rights_checks(session: Session, name: str, entity: Any, privileges: Sequence[str]) -> Iterator[Check]:
+def another_user(server: Server) -> EditMachine:
+    """For a lack of privileges. The role itself is changed in vSphere."""
+    return EditMachine(server.machine.name, "user")
+
+
+def rights_checks(server: Server, name: str, entity: Any, privileges: Sequence[str]) -> Iterator[Check]:
     """`privileges` are those of the changes that the plan makes to `entity`."""
-    if has_free_licence(session):
+    if has_free_licence(server.session):
         yield Check(name, "Licence", "fail" if privileges else "warn", FREE_LICENCE)
     elif privileges:
-        yield role_check(session, name, entity, privileges, if_lacking="fail")
+        check = role_check(server.session, name, entity, privileges, if_lacking="fail")
+        yield replace(check, remedies=(another_user(server),)) if check.outcome == "fail" else check

@@ -109,7 +109,7 @@ def vm_checks(server: Server, machine: Machine, target: Any, needs: Needs) -> It
     vm = read(server.session, target, *_PATHS)
     privileges = vm_privileges(needs.settings, needs.boots, needs.snapshots)
     privileges += tools_privileges(machine) if server.lab.can_log_in(machine) else []
-    yield from rights_checks(server.session, machine.name, target, privileges)
+    yield from rights_checks(server, machine.name, target, privileges)
     hazards = list(_hazards(server, vm, read(server.session, vm["runtime.host"], *_HOST_PATHS), needs))
     yield from (
         Check(machine.name, subject, "warn", detail, _REMEDIES.get(subject, ()))

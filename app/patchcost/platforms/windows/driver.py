@@ -73,7 +73,13 @@ class WindowsDriver(WindowsPrograms):
                     " Through VMware Tools, User Account Control may withhold them: use the built-in "
                     "Administrator, or set 'Connect by' (transport) to SSH or WinRM."
                 )
-            yield Check(name, "Rights", "fail", message, (EditMachine(name),))
+            yield Check(
+                name,
+                "Rights",
+                "fail",
+                message,
+                (EditMachine(name, "transport" if self.machine.source else "user"),),
+            )
         if tuple(map(int, facts["powershell"].split(".")[:2])) < (5, 1):
             message = f"PowerShell is {facts['powershell']}. Install Windows Management Framework 5.1."
             yield Check(name, "PowerShell", "fail", message)
@@ -89,7 +95,9 @@ class WindowsDriver(WindowsPrograms):
             message = (
                 f"{why}, so mitigations will count as written, and not as proved. {mitigations.HOW_TO_VERIFY}"
             )
-            yield Check(name, "SpeculationControl", "warn", message)
+            yield Check(
+                name, "SpeculationControl", "warn", message, (EditMachine(name, "speculation_control"),)
+            )
         if values := needs.settings.get(mitigations.KEY):
             yield from mitigations.check_values(name, values, evidence)
         if values := needs.settings.get(vbs.KEY):

@@ -7,7 +7,7 @@ from typing import Any
 from patchcost.formats.speculation_control import NEEDS_MICROCODE, TURNED_OFF, read_properties
 from patchcost.model.evidence import Check, Evidence, Proof
 from patchcost.model.machine import Machine
-from patchcost.model.remedies import TO_SETTINGS
+from patchcost.model.remedies import to_setting
 from patchcost.platforms.windows import overrides
 from patchcost.platforms.windows.mitigation_proofs import microcode_advice, prove_override, switched_status
 from patchcost.platforms.windows.overrides import Edition, Mitigations
@@ -93,7 +93,7 @@ def check_values(machine: str, values: Sequence[Any], evidence: Evidence) -> Ite
     """What an admin should know before a study sets these values on a machine in this state."""
 
     def warn(subject: str, detail: str) -> Check:
-        return Check(machine, subject, "warn", detail, TO_SETTINGS)
+        return Check(machine, subject, "warn", detail, to_setting(KEY))
 
     picks = [_picked(value) for value in values]
     edition, vendor = evidence.facts["edition"], evidence.facts.get("cpu_vendor")
@@ -152,18 +152,22 @@ def _check_defaults(machine: str, picks: Sequence[Mitigations], evidence: Eviden
         advice = "Switch it on or off in each scenario."
         if name not in stored and status.state in ("mitigated", "partial"):
             yield Check(
-                machine, "Defaults", "fail", f"{effect}, but here it is on by default. {advice}", TO_SETTINGS
+                machine,
+                "Defaults",
+                "fail",
+                f"{effect}, but here it is on by default. {advice}",
+                to_setting(KEY),
             )
         elif not default_is_documented and (name in stored or status.detail != TURNED_OFF):
             reason = "but this server's default is neither documented nor readable"
-            yield Check(machine, "Defaults", "fail", f"{effect}, {reason}. {advice}", TO_SETTINGS)
+            yield Check(machine, "Defaults", "fail", f"{effect}, {reason}. {advice}", to_setting(KEY))
         elif stored.get(name):
             yield Check(
                 machine,
                 "Defaults",
                 "warn",
                 f"{effect}, as this edition ships. It is on now. {advice}",
-                TO_SETTINGS,
+                to_setting(KEY),
             )
 
 

@@ -12,7 +12,7 @@ from patchcost.drivers.lab import Lab
 from patchcost.drivers.undo_records import UndoRecords
 from patchcost.errors import BadInput, PatchCostError
 from patchcost.model.evidence import Check, Evidence, Proof
-from patchcost.model.remedies import TO_PATCH, EditMachine
+from patchcost.model.remedies import TO_PATCH, EditMachine, to_patch
 from patchcost.platforms.windows.forms import Update
 from patchcost.platforms.windows.registry_values import ANTIVIRUS_READY, Registry, describe, dword
 from patchcost.platforms.windows.update_files import checkpoints_of, container_of, kb_of
@@ -159,7 +159,13 @@ class UpdatePatch:
                 f"WinRM and PowerShell Direct upload this update in {requests:,} requests, which is very slow. "
                 "Connect by SSH, fill in 'Copy from' (copy_from), or install it from Windows Update."
             )
-            yield Check(self._machine, "Upload", "warn", message, (*TO_PATCH, EditMachine(self._machine)))
+            yield Check(
+                self._machine,
+                "Upload",
+                "warn",
+                message,
+                (*to_patch("copy_from"), EditMachine(self._machine, "transport")),
+            )
         build = build_of(facts.get("build", "0.0"))
         if (expected := self._params.expect_build) and build_of(expected)[0] != build[0]:
             message = f"The update is for build {expected}, and this machine runs {facts.get('build')}."
@@ -174,7 +180,7 @@ class UpdatePatch:
                 "The key is absent, so no antivirus has declared itself compatible. Windows Update would "
                 "withhold the updates of early 2018; DISM installs them regardless. Check the antivirus, and "
                 "tick 'Set the QualityCompat key' (set_quality_compat).",
-                TO_PATCH,
+                to_patch("set_quality_compat"),
             )
 
     def _missing(self, evidence: Evidence) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from patchcost.errors import PatchCostError
 from patchcost.model.evidence import Check, Evidence, Proof
-from patchcost.model.remedies import TO_MACHINES
+from patchcost.model.remedies import TO_MACHINES, to_setting
 from patchcost.platforms.windows import device_guard
 from patchcost.platforms.windows.device_guard import OWN_VALUES, SERVICES, DeviceGuard
 from patchcost.platforms.windows.forms import Vbs
@@ -15,6 +15,7 @@ from patchcost.validation import validated
 from patchcost.wording import listed
 
 KEY = "windows.vbs"
+_WAYS_OUT = (*TO_MACHINES, *to_setting(KEY))
 _UNREADABLE = "Win32_DeviceGuard cannot be read. It needs Windows 10 or Server 2016, and an administrator."
 _USE_ANOTHER = "Use a lab machine that has no such lock or policy."
 
@@ -148,11 +149,11 @@ def must_be_readable(evidence: Evidence) -> None:
 def check_values(machine: str, values: Sequence[Any], evidence: Evidence) -> Iterator[Check]:
     found, all_wanted = DeviceGuard.of(evidence), [_wanted(value) for value in values]
     if not found.running:
-        yield Check(machine, "VBS", "fail", _UNREADABLE)
+        yield Check(machine, "VBS", "fail", _UNREADABLE, _WAYS_OUT)
         return
     obstacles = dict.fromkeys(reason for wanted in all_wanted for reason in found.obstacles(wanted))
     if obstacles:
-        yield Check(machine, "VBS", "fail", f"{' '.join(obstacles)} {_USE_ANOTHER}", TO_MACHINES)
+        yield Check(machine, "VBS", "fail", f"{' '.join(obstacles)} {_USE_ANOTHER}", _WAYS_OUT)
         return
     switched = {fact for wanted in all_wanted for fact, on in wanted.items() if on != found.running[fact]}
     yield from _check_switching_on(machine, [fact for fact in switched if not found.running[fact]], found)
@@ -174,13 +175,13 @@ def _check_switching_on(machine: str, facts: Sequence[str], found: DeviceGuard) 
     )
     if starts_guard and found.sku in device_guard.PRO_SKUS:
         detail = "Credential Guard needs Windows Enterprise or Education, and this is a Pro edition."
-        yield Check(machine, "VBS", "fail", detail)
+        yield Check(machine, "VBS", "fail", detail, _WAYS_OUT)
     elif lacking := [name for needed, code, name in needs if needed and code not in found.available]:
         detail = (
             f"Windows does not see {listed(lacking)}. Enable that in the firmware. A Hyper-V VM must be of "
             "generation 2, and a vSphere VM needs its own VBS option."
         )
-        yield Check(machine, "VBS", "fail", detail)
+        yield Check(machine, "VBS", "fail", detail, _WAYS_OUT)
     elif "memory_integrity" in facts:
         detail = "A driver that is not compatible with it can keep Windows from booting."
         if device_guard.MODE_BASED_EXECUTION not in found.available:

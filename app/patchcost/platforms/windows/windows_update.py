@@ -10,7 +10,7 @@ from patchcost.drivers.lab import Lab
 from patchcost.drivers.undo_records import UndoRecords
 from patchcost.errors import PatchCostError
 from patchcost.model.evidence import Check, Evidence, Proof
-from patchcost.model.remedies import TO_PATCH
+from patchcost.model.remedies import to_patch
 from patchcost.platforms.windows.forms import WindowsUpdate
 from patchcost.platforms.windows.update_proof import (
     Installed,
@@ -125,11 +125,13 @@ class WindowsUpdatePatch:
             offered = offered_updates(self._powershell, self._lab, self._params.source, online=True)
         except PatchCostError as error:
             self._lab.cancel.check()
-            yield Check(self._machine, "Update", "fail", str(error))
+            yield Check(self._machine, "Update", "fail", str(error), to_patch("source"))
             return
         if missing[0] not in offered:
             others = f" It is offered {listed(sorted(set(offered)), 8)}." if offered else ""
-            yield Check(self._machine, "Update", "fail", self._not_offered(missing[0]) + others, TO_PATCH)
+            yield Check(
+                self._machine, "Update", "fail", self._not_offered(missing[0]) + others, to_patch("kbs")
+            )
         elif later := [kb for kb in missing if kb not in offered]:
             message = (
                 f"{listed(later)} is not offered yet. The run fails unless an earlier update changes that."

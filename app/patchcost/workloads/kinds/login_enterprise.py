@@ -9,7 +9,14 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator
 
 from patchcost.drivers.lab import Target
-from patchcost.errors import BadInput, PatchCostError, TimedOut, UnknownIdentity
+from patchcost.errors import (
+    BadInput,
+    ChangedIdentity,
+    LoginRefused,
+    PatchCostError,
+    TimedOut,
+    UnknownIdentity,
+)
 from patchcost.formats import login_enterprise
 from patchcost.formats.login_enterprise import LOGON_METRICS, LoadTestRun, Timing
 from patchcost.formats.login_vsi import VSIMAX
@@ -17,6 +24,7 @@ from patchcost.formats.reading import Measurement
 from patchcost.formats.text import decode
 from patchcost.model.evidence import Check
 from patchcost.model.machine import Credential
+from patchcost.model.remedies import EditStudy, ReplaceSecret, mended_by, with_remedies
 from patchcost.model.sample import LOGON, USERS, Sample
 from patchcost.transports.tls import TlsServer, parse_fingerprint
 from patchcost.validation import Form, validated
@@ -27,6 +35,7 @@ from patchcost.workloads.workload import RawOutput, Workload, WorkloadContext
 
 _KEPT = ("measurementId", "duration", "timestamp")
 """Of a measurement. The rest names accounts and launchers, which a bundle has no need of."""
+_TO_FINGERPRINT = EditStudy("Test", "fingerprint")
 
 
 class LoginEnterpriseParams(Form):
@@ -70,10 +79,11 @@ def _connect(params: LoginEnterpriseParams, target: Target) -> tuple[Appliance, 
     try:
         return appliance, appliance.version()
     except UnknownIdentity as error:
-        raise BadInput(
+        refusal = BadInput(
             f"No trusted CA has signed the certificate of {server}, whose SHA-256 is {error.fingerprint}. "
             "Compare that with the appliance's, then give it as the workload's 'fingerprint'."
-        ) from None
+        )
+        raise with_remedies(refusal, _TO_FINGERPRINT) from None
 
 
 def _logons(measurements: Sequence[dict[str, Any]]) -> list[Sample]:
@@ -132,8 +142,12 @@ class LoginEnterprise(Workload[LoginEnterpriseParams]):
 
     def preflight(self, params: LoginEnterpriseParams, target: Target) -> Sequence[Check]:
         def probe() -> str:
-            appliance, version = _connect(params, target)
-            appliance.load_test(params.test)
+            with (
+                mended_by(ReplaceSecret(params.credential), when=LoginRefused),
+                mended_by(_TO_FINGERPRINT, when=ChangedIdentity),
+            ):
+                appliance, version = _connect(params, target)
+                appliance.load_test(params.test)
             return f"Version {version} at {params.address} has the load test '{params.test}'."
 
         return [tried(target, self.title, probe)]

@@ -14,6 +14,7 @@ from patchcost.formats import pgbench
 from patchcost.formats.service_scores import ERROR_PCT
 from patchcost.formats.text import decode
 from patchcost.model.machine import Credential
+from patchcost.model.remedies import EditStudy, ReplaceSecret, with_remedies
 from patchcost.workloads.fields import ADVANCED, MULTILINE, Program
 from patchcost.workloads.remote import GRACE_S, SCRATCH, Job, run_job
 from patchcost.workloads.server import READY_S, Link, ServerWorkload
@@ -258,9 +259,11 @@ class Pgbench(ServerWorkload[PgbenchParams]):
             if any(
                 words in said for words in ("authentication failed", "no password supplied", "pg_hba.conf")
             ):
-                raise LoginRefused(
+                refusal = LoginRefused(
                     f"{said} Check the database's user (user), and whether it needs a password (ask_password)."
-                ) from None
+                )
+                again = map(ReplaceSecret, self.credentials(params))
+                raise with_remedies(refusal, *again, EditStudy("Test", "ask_password")) from None
             if "pgbench_branches" in said:
                 raise PatchCostError(
                     f"'{params.database}' has no pgbench tables that its user may read, and PatchCost makes none "

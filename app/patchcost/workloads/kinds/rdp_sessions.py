@@ -11,6 +11,7 @@ from patchcost.formats.reading import Measurement
 from patchcost.formats.text import decode
 from patchcost.model.evidence import Check
 from patchcost.model.machine import Credential
+from patchcost.model.remedies import TO_MACHINES
 from patchcost.model.sample import KEY_TO_SCREEN
 from patchcost.validation import validated
 from patchcost.wording import listed
@@ -87,7 +88,8 @@ class RdpSessions(Workload[SessionParams]):
         accounts = expand(params.accounts)[place : params.users : len(self._machines)]
         checks = SessionHost(target, accounts, params).checks(self.title, with_profiles=not place)
         for launcher in map(target.lab.target, () if place else self._launchers):
-            checks.append(tried(launcher, "Launcher", partial(check_launcher, launcher, params, target)))
+            check = tried(launcher, "Launcher", partial(check_launcher, launcher, params, target))
+            checks.append(replace(check, remedies=(*check.remedies, *TO_MACHINES)))
         return checks
 
     def run(

@@ -18,7 +18,7 @@ from patchcost.wording import counted
 from patchcost_ui.desktop.context import Context
 from patchcost_ui.desktop.dialogs import Dialog, explain
 from patchcost_ui.desktop.editors import Line, Pick, Text
-from patchcost_ui.desktop.fields import Fields, Fold
+from patchcost_ui.desktop.fields import Fields, Fold, bring_into_view
 from patchcost_ui.desktop.fitting import Flexible
 from patchcost_ui.desktop.forms import ModelForm
 from patchcost_ui.desktop.identity import ask_to_approve
@@ -119,8 +119,15 @@ class _MachineDialog(Dialog):
 class ConnectDialog(_MachineDialog):
     """Connects to something new, and offers its fingerprint for approval."""
 
-    def __init__(self, context: Context, title: str, offered: Sequence[Platform], kind: str) -> None:
-        super().__init__(context, title, "Connect", offered, Machine("", "host", kind), None)
+    def __init__(
+        self,
+        context: Context,
+        title: str,
+        offered: Sequence[Platform],
+        kind: str,
+        parent: QWidget | None = None,
+    ) -> None:
+        super().__init__(context, title, "Connect", offered, Machine("", "host", kind), None, parent)
         self._fingerprint = Line("Fingerprint")
         self._more.add(
             "Fingerprint",
@@ -180,9 +187,9 @@ class ConnectDialog(_MachineDialog):
 
 
 class AddDialog(ConnectDialog):
-    def __init__(self, context: Context, kind: str = "") -> None:
+    def __init__(self, context: Context, kind: str = "", parent: QWidget | None = None) -> None:
         kind = kind or str(context.settings.value("inventory/kind", "linux"))
-        super().__init__(context, "Add a machine", _addable(), kind)
+        super().__init__(context, "Add a machine", _addable(), kind, parent)
         self._name = Line("Name")
         self._name.line.setPlaceholderText("The same as the address")
         self._fields.add("Name", self._name)
@@ -235,6 +242,19 @@ class EditDialog(_MachineDialog):
         for editor in self._kind, self._address, self._login.user, self._login.password, self._login.key_file:
             editor.setEnabled(not machine.simulated and machine.type in ("manager", "host", "vm"))
         self.open()
+
+    def point_at(self, key: str) -> None:
+        """See `EditMachine.key`."""
+        fields: dict[str, QWidget] = {
+            **(self._form.editors if self._form else {}),
+            "kind": self._kind,
+            "address": self._address,
+            "user": self._login.user,
+            "password": self._login.password,
+            "fingerprints": self._forget,
+        }
+        if key in fields and self.isAncestorOf(fields[key]):
+            bring_into_view(fields[key])
 
     def submit(self) -> None:
         if not self._valid(address_required=False):

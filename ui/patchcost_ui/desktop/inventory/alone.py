@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from patchcost.drivers import registry
 from patchcost.model.machine import Machine
 from patchcost.study.offers import takers
+from patchcost.study.schema import PatchUse
 from patchcost.study.single_steps import plan_alone
 from patchcost.waiting import Cancel, Progress
 from patchcost.wording import listed
@@ -19,13 +20,14 @@ from patchcost_ui.desktop import choosing
 from patchcost_ui.desktop.choosing import Chooser, ParamsForm, SettingEditor
 from patchcost_ui.desktop.context import Context
 from patchcost_ui.desktop.dialogs import Dialog, explain
-from patchcost_ui.desktop.editors import Switch
+from patchcost_ui.desktop.editors import Pick, Switch
 from patchcost_ui.desktop.fitting import Flexible
-from patchcost_ui.desktop.forms import ModelForm
+from patchcost_ui.desktop.forms import ModelForm, show_field
 from patchcost_ui.desktop.inventory.running_vms import RunningVms
 from patchcost_ui.desktop.lists import Entry
 from patchcost_ui.desktop.plan_review import PlanReview
 from patchcost_ui.desktop.starting import start_plan
+from patchcost_ui.desktop.studies.patch import UNDO
 from patchcost_ui.desktop.widgets import (
     STRETCH,
     Label,
@@ -65,7 +67,7 @@ class _StepDialog(Dialog):
         self._context, self._asked = context, asked
         self._review = PlanReview(context)
         self._review.changed.connect(self._enable)
-        self._review.fixes.offer_editing(lambda _: self._turn(0), ["Patch", "Configure", "Test"])
+        self._review.fixes.offer_editing(self._go_back_to, ["Patch", "Configure", "Cold boot", "Test"])
         guests = [vm for vm in others if vm.parent in self._names]
         self._guests = [vm.name for vm in guests]
         self._vms = vms = RunningVms(context, [*machines, *guests] if boots else ())
@@ -94,6 +96,10 @@ class _StepDialog(Dialog):
             arguments |= {"hold": self._vms.hold(), "guests": self._guests if self._vms.isEnabled() else ()}
             self._review.fixes.offer_hold(self._vms.pick if self._may_hold() else None, self.submit)
             self._review.review(lambda lab: plan_alone(lab, self._names, **arguments))
+
+    def _go_back_to(self, _: str, key: str) -> None:
+        self._turn(0)
+        show_field(self._pages, key)
 
     def _may_hold(self) -> bool:
         return self._vms.isEnabled() and not self._vms.isHidden()
@@ -162,15 +168,20 @@ def patch(context: Context, parent: QWidget, machines: Sequence[Machine]) -> Non
     def fill_in(kind: str, taking: Sequence[Machine], others: Sequence[Machine]) -> None:
         spec = registry.patch_spec(kind)
         form, boot = ParamsForm(spec.params, {}, Path()), _switch("Cold-boot afterwards", True)
+        undo = ModelForm(
+            PatchUse,
+            only=["undo"] if spec.on != "host" else [],  # a host has no snapshots
+            custom={"undo": Pick("", UNDO)},
+            texts={"undo": ("Undo", "Without snapshots it stays installed.")},
+        )
 
         def asked() -> dict[str, Any] | None:
-            return (
-                {"patch": {"kind": kind, **form.value()}, "cold_boot": boot.value()} if form.check() else None
-            )
+            use = {"kind": kind, **form.value(), **undo.value()}
+            return {"patch": use, "cold_boot": boot.value()} if form.check() else None
 
         about = Label(spec.description, "muted")
         _StepDialog(
-            context, f"Patch: {spec.title}", taking, asked, about, form, boot, boots=boot, others=others
+            context, f"Patch: {spec.title}", taking, asked, about, form, undo, boot, boots=boot, others=others
         )
 
     _choose(context, parent, machines, "Choose a patch", choosing.patch_entries(), fill_in)

@@ -4,25 +4,46 @@ from PySide6.QtWidgets import QWidget
 
 from patchcost.drivers import registry
 from patchcost.drivers.attachments import NOT_MATCHED
-from patchcost.errors import UnknownIdentity
+from patchcost.errors import ChangedIdentity, UnknownIdentity
 from patchcost.model.machine import Machine
 from patchcost.operations.attaching import attach, detach
 from patchcost.waiting import Cancel, Progress
 from patchcost_ui.desktop.context import Context
 from patchcost_ui.desktop.dialogs import confirm, tell
-from patchcost_ui.desktop.inventory.adding import ConnectDialog
+from patchcost_ui.desktop.fields import bring_into_view
+from patchcost_ui.desktop.inventory.adding import ConnectDialog, address_of
 from patchcost_ui.desktop.inventory.logins import check_key_file
 from patchcost_ui.desktop.phrases import platform_title
 from patchcost_ui.desktop.tasks import Work
 
 
 class AttachDialog(ConnectDialog):
-    def __init__(self, context: Context, machine: Machine) -> None:
+    def __init__(
+        self,
+        context: Context,
+        machine: Machine,
+        kind: str = "",
+        parent: QWidget | None = None,
+        user: str = "",
+    ) -> None:
+        """Where `kind` is attached already, the form begins with its address and options."""
         offered = [platform for platform in registry.all_platforms() if platform.attachable]
-        super().__init__(context, f"Attach to {machine.name}", offered, offered[0].kind)
+        super().__init__(context, f"Attach to {machine.name}", offered, kind or offered[0].kind, parent)
         self._attached_to = machine.name
+        if earlier := machine.attachment(kind):
+            self._address.set_value(address_of(machine.through(earlier)))
+            self._login.user.set_value(user)
+            if self._form:
+                self._form.set_value(earlier.options)
         self.open()
         self._address.setFocus()
+
+    def _show_failure(self, error: Exception) -> None:
+        if isinstance(error, ChangedIdentity):  # editing the machine would not forget an attachment's
+            self.problem.say(f"{error} To do so, enter it under Fingerprint.")
+            bring_into_view(self._fingerprint)
+        else:
+            super()._show_failure(error)
 
     def _connection(self, pins: dict[str, str]) -> Work[list[Machine]]:
         kind, address = self._kind.value(), self._address.value()

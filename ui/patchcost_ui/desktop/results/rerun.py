@@ -92,6 +92,7 @@ class RerunDialog(Dialog):
         self._review.add_tab(self._differences, "What differs")
         self._review.changed.connect(self._offer)
         self._review.fixes.offer_hold(self._hold, self._review_the_plan)
+        self._review.fixes.has_fields = False
         self._review.fixes.offer_editing(
             self._go_back_to, ["Machines", "Patch"] if original.files else ["Machines"]
         )
@@ -191,7 +192,7 @@ class RerunDialog(Dialog):
         self._review.stop()
         self._turn(-1)
 
-    def _go_back_to(self, part: str) -> None:
+    def _go_back_to(self, part: str, _: str) -> None:
         self._go_back()
         if part == "Machines" and self._pages.currentWidget() is not self._first:
             self._go_back()

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QStackedWidget, QTabWidget, QWidget
 from patchcost.drivers.lab import Lab
 from patchcost.errors import BadInput
 from patchcost.model.machine import Machine
+from patchcost.model.remedies import EditStudy, remedies_of
 from patchcost.operations.role_candidates import RoleCandidates
 from patchcost.operations.search_review import Request, SearchReview, review_search
 from patchcost.operations.searching import search_detached, starting_search
@@ -149,7 +150,7 @@ class NewSearchDialog(Dialog):
         self._preflight = Preflight(self._context, self.submit)
         self._preflight.outdated.connect(self._withdraw)
         self._preflight.fixes.offer_hold(self._hold, self.submit)
-        self._preflight.fixes.offer_editing(lambda _: self._turn(0), ["Machines"])
+        self._preflight.fixes.offer_editing(lambda *_: self._turn(0), ["Machines"])
         self._tabs = named(QTabWidget(), "Review")
         note = Label("Each trial takes these steps, with one combination of the settings to try.", "muted")
         self._tabs.addTab(scrolling(holder(column(self._plan, margin=8))), "The search")
@@ -247,7 +248,9 @@ class NewSearchDialog(Dialog):
             return review, list(blocks), plan_text(review.sample) if review.sample else ""
 
         def refused(error: Exception) -> None:
-            self._turn(0)
+            is_in_the_form = all(isinstance(remedy, EditStudy) for remedy in remedies_of(error))
+            if is_in_the_form or not self._preflight.show_refusal(error):
+                self._turn(0)
             self._refuse(error)
 
         self._turn(1)

@@ -1,6 +1,6 @@
 """Step 4: each scenario's settings, the state that must be read back, and how many VMs run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, get_origin
 
@@ -67,6 +67,14 @@ class ConfigureStep(ScenarioStep):
         for role, count in scenario.get("vms_on", {}).items():
             if problem := problem_with(VmCount, count):
                 raise BadInput(f"The number of VMs of '{role}' {where}: {problem}")
+
+    def keys_in(self, scenario: Values) -> Collection[str]:
+        return {key for of_role in scenario.get("settings", {}).values() for key in of_role}
+
+    def point_at(self, key: str) -> None:
+        super().point_at(key)
+        if key in self.keys_in(self.scenario):
+            self.show_card(_title(key))
 
     def parts(self) -> Iterator[Part]:
         add = button("Add a setting…", self._choose_setting, "plus")

@@ -1,8 +1,9 @@
 """Step 3: each scenario's patches, operator steps and command steps."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
+from pydantic import BaseModel
 from PySide6.QtWidgets import QWidget
 
 from patchcost.drivers import registry
@@ -73,6 +74,12 @@ class PatchStep(ScenarioStep):
             check_fields(registry.patch_spec(change["kind"]).params, _params(change), where=where)
             if problem := _missing_file(study, change):
                 raise BadInput(f"{where}: {problem}")
+
+    def keys_in(self, scenario: Values) -> Collection[str]:
+        models: list[type[BaseModel]] = [Action] if scenario.get("actions") else []
+        for patch in scenario.get("patches", []):
+            models += PatchUse, registry.patch_spec(patch["kind"]).params
+        return {name for model in models for name in model.model_fields}
 
     def parts(self) -> Iterator[Part]:
         add = button("Add a patch or step…", self._choose_change, "plus")

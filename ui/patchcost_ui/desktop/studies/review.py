@@ -29,8 +29,8 @@ class ReviewStep(Step):
     purpose = "Nothing has been changed yet. See what will happen, then start."
 
     times_changed = Signal()
-    step_wanted = Signal(str)
-    """The title of the step on which a failure of the preflight can be mended."""
+    step_wanted = Signal(str, str)
+    """The title of the step on which a failure of the preflight can be mended, and the key of the field."""
 
     def frame(self, area: QWidget) -> QLayout:
         self.review = PlanReview(self.study.context)

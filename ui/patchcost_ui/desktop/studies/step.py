@@ -12,6 +12,7 @@ from patchcost.study.editing import Values
 from patchcost.wording import counted
 from patchcost_ui.desktop.dialogs import ask_text
 from patchcost_ui.desktop.editors import Line
+from patchcost_ui.desktop.forms import show_field
 from patchcost_ui.desktop.keyboard import controls_in
 from patchcost_ui.desktop.lists import Entry, EntryList
 from patchcost_ui.desktop.studies.open_study import OpenStudy
@@ -67,6 +68,10 @@ class Step(QWidget):
     def point_at_problem(self) -> None:
         """Bring what `check` refuses into view."""
 
+    def point_at(self, key: str) -> None:
+        """Bring the field that a preflight's button names into view."""
+        QTimer.singleShot(30, self, lambda: show_field(self, key))  # once the parts are shown
+
     def frame(self, area: QWidget) -> QLayout:
         return column(area)
 
@@ -77,7 +82,10 @@ class Step(QWidget):
         """Record the edit, and move to the card titled `show`."""
         self.study.touch()
         self._fill()
-        QTimer.singleShot(30, self, lambda: self._reveal(show))  # once the new parts are laid out
+        self.show_card(show)
+
+    def show_card(self, title: str) -> None:
+        QTimer.singleShot(30, self, lambda: self._reveal(title))  # once the new parts are laid out
 
     def _fill(self) -> None:
         clear(self._parts)
@@ -181,6 +189,20 @@ class ScenarioStep(Step):
             except BadInput:
                 self._scenarios.setCurrentRow(place)
                 return
+
+    def keys_in(self, scenario: Values) -> Collection[str]:
+        """The fields that this step shows for it."""
+        raise NotImplementedError
+
+    def point_at(self, key: str) -> None:
+        """In a scenario that has the field, or else in one that has anything on this step."""
+        scenarios = self.values["scenarios"]
+        best = max(
+            [self.scenario, *scenarios],
+            key=lambda scenario: (key in self.keys_in(scenario), bool(self.keys_in(scenario))),
+        )
+        self._scenarios.setCurrentRow(scenarios.index(best))
+        super().point_at(key)
 
     def frame(self, area: QWidget) -> QLayout:
         self._shown = self._first_to_show()

@@ -147,8 +147,10 @@ class Wizard(QWidget):
         self._allow_start()
         self._mark()
 
-    def _go_to(self, title: str) -> None:
+    def _go_to(self, title: str, key: str) -> None:
         self._tabs.setCurrentIndex([step.title for step in STEPS].index(title))
+        if self._step:
+            self._step.point_at(key)
 
     def _mark(self) -> None:
         self._name.setText(self.study.draft.name)
