@@ -183,6 +183,7 @@ def _walk(model, *parent):
             if (
                 item.childIndicatorPolicy() == item.ChildIndicatorPolicy.ShowIndicator
                 and not item.childCount()
+                and tree.accessibleName() != "Checks"  # there a folded row stands for its machines
             ):
                 tree.expand(index)  # the inventory fills a row when it is first unfolded
                 tree.collapse(index)
