@@ -20,7 +20,11 @@ CMDLINE = 'settings.guests."linux.cmdline" = "nopti"'
         ("blocks = 1", "blocks = 0", "'blocks': Input should be greater than or equal to 1"),
         ("blocks = 1", "blocks = ", "not valid TOML.*line 4"),
         ("blocks = 1", "format = 2", "later PatchCost"),
-        ("blocks = 1", "cold_boot = false", "only after a boot"),
+        (
+            "blocks = 1",
+            "cold_boot = false",
+            r"'Kernel arguments' \(linux.cmdline\) takes effect only after a boot",
+        ),
         ('baseline = "plain"', 'baseline = "plane"', "Did you mean 'plain'"),
         ('baseline = "plain"', "", "'baseline' is missing"),
         ('name = "Quick"', "name = “Quick”", "Curly quotes"),

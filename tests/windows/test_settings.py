@@ -78,7 +78,10 @@ def test_each_preset_gives_the_number_in_its_title(edition):
 @pytest.mark.parametrize(
     ("picked", "message"),
     [
-        ({"mds": True, "meltdown": False}, "no value for 'mds' with 'meltdown' off"),
+        (
+            {"mds": True, "meltdown": False},
+            r"no value for 'MDS, .*' \(mds\) with 'Meltdown' \(meltdown\) off",
+        ),
         ({"bhi": True, "spectre_v2": False}, "part of the Spectre v2 mitigation"),
         ({"meltdwn": True}, "Did you mean 'meltdown'"),
     ],

@@ -87,7 +87,7 @@ def test_what_is_refused(review, workload, counts, said):
 
 def test_a_client_is_a_client_role_and_the_same_in_every_scenario():
     text = STUDY.format('kind = "http", client = "load"')
-    with pytest.raises(BadInput, match="Give that role 'client = true'"):
+    with pytest.raises(BadInput, match=r"sends the load' \(client = true\)"):
         parse_study(text.replace("client = true", ""))
     with pytest.raises(BadInput, match="the same in all"):
         parse_study(

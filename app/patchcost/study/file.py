@@ -101,13 +101,14 @@ def check_study(study: Study, alone: bool = False) -> None:
         for settings in own.settings.values():
             for key, value in settings.items():
                 setting_value(key, value)
-                effect = registry.setting_spec(key).effect
+                spec = registry.setting_spec(key)
+                name, effect = f"'{spec.title}' ({key})", spec.effect
                 if alone and not study.cold_boot and effect == "while_off":
-                    raise BadInput(
-                        f"'{key}' can be set only while the VM is off. Choose a cold boot with it."
-                    )
+                    raise BadInput(f"{name} can be set only while the VM is off. Choose a cold boot with it.")
                 if not alone and not study.cold_boot and effect != "live":
-                    raise BadInput(f"'{key}' takes effect only after a boot. Remove 'cold_boot = false'.")
+                    raise BadInput(
+                        f"{name} takes effect only after a boot. Turn on 'Cold-boot before every trial' (cold_boot)."
+                    )
         for use in study.workloads:
             _check_client(study, use, workload_params(use, scenario.workload_params.get(use.title)))
             if use.load:
@@ -128,7 +129,8 @@ def _check_client(study: Study, use: WorkloadUse, params: Form) -> None:
         )
     if role and not study.roles[role].client:
         raise BadInput(
-            f"'{role}' is the client of {where}, and must stay as it is. Give that role 'client = true'."
+            f"'{role}' is the client of {where}, and must stay as it is. "
+            "Mark that role 'Client: sends the load' (client = true)."
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
+from patchcost.drivers import registry
 from patchcost.drivers.brokers.pool import BrokerPool
 from patchcost.drivers.lab import Lab
 from patchcost.drivers.pools import Pool, find_pool
@@ -158,7 +159,10 @@ class RoleAssignment:
             for key, written in scenario.settings.get(role, {}).items():
                 value = setting_value(key, written)
                 if values.setdefault(key, value) != value:
-                    raise BadInput(f"Two roles of {name} give '{key}' different values in '{scenario.name}'.")
+                    setting = f"'{registry.setting_spec(key).title}' ({key})"
+                    raise BadInput(
+                        f"Two roles of {name} give {setting} different values in '{scenario.name}'."
+                    )
         return values
 
 

@@ -61,7 +61,7 @@ class Prime95Params(Form):
 class _BuiltIn(Load[P]):
     def commands(self, params: P, target: Target) -> Sequence[str]:
         programs(target)
-        return [f"PatchCost's {self.kind} load, until the test ends"]
+        return [f"{self.title} (built in), until the test ends"]
 
     def preflight(self, params: P, target: Target) -> Sequence[Check]:
         def probe() -> str:

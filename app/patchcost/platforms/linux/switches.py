@@ -85,7 +85,7 @@ class DebugfsSwitch:
         if before is None:
             raise PatchCostError(
                 f"{system.name} has no {self._path}. Only RHEL 6 and 7 kernels have it, with debugfs mounted. "
-                "Use linux.cmdline on other kernels."
+                "Use 'Kernel arguments' (linux.cmdline) on other kernels."
             )
         # IBRS and retpolines displace each other. What the other one was is noted where a boot clears it,
         # as it does the switches, and put back when this one returns.

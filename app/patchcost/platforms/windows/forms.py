@@ -51,7 +51,10 @@ class Vbs(Form):
     @model_validator(mode="after")
     def _services_need_vbs(self) -> Self:
         if self.enabled is False and (self.memory_integrity or self.credential_guard):
-            raise ValueError("Memory integrity and Credential Guard need VBS, so 'enabled' cannot be false")
+            raise ValueError(
+                "Memory integrity and Credential Guard need VBS, "
+                "so 'Virtualization-based security' (enabled) cannot be off"
+            )
         return self
 
     @property

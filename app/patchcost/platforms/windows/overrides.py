@@ -76,12 +76,17 @@ class Mitigations(Form):
 
     @model_validator(mode="after")
     def _windows_can_do_it(self) -> Self:
+        label = {name: f"'{field.title}' ({name})" for name, field in type(self).model_fields.items()}
         for name in "spectre_v2", "meltdown":
             if self.mds and getattr(self, name) is False:
-                raise ValueError(f"Windows has no value for 'mds' with '{name}' off. Leave one of them out")
+                raise ValueError(
+                    f"Windows has no value for {label['mds']} with {label[name]} off. Leave one of them out"
+                )
         for name in self.built_on_spectre_v2:
             if self.spectre_v2 is False:
-                raise ValueError(f"'{name}' is part of the Spectre v2 mitigation, so 'spectre_v2' must be on")
+                raise ValueError(
+                    f"{label[name]} is part of the Spectre v2 mitigation, so {label['spectre_v2']} must be on"
+                )
         return self
 
     @property
