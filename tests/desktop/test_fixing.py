@@ -11,6 +11,7 @@ from patchcost.operations.editing import edit_machine, set_login
 from patchcost.platforms.practice.world import HOST
 from patchcost.wording import key_label
 from patchcost.workloads.kinds.login_enterprise import LoginEnterpriseParams
+from patchcost_ui.desktop.check_rows import subject_title
 from tests.desktop.test_continuing import VM, halt
 from tests.desktop.test_preflight import finished, impatient, open_review, problems  # noqa: F401
 from tests.desktop.test_wizard import short_study
@@ -56,6 +57,9 @@ def test_the_wizard_shows_a_folded_field_in_the_scenario_that_has_it(lab, practi
         pointed_at(admin, field)
 
 
+BMC = practice_bmc.PLATFORM.title
+
+
 def test_a_bmc_is_attached_again_or_detached_after_a_warning(bmc_installed, lab, practice, admin):  # noqa: F811
     attach_bmc(lab)
     kind, secrets = practice_bmc.KIND, admin.window.context.secrets
@@ -64,12 +68,13 @@ def test_a_bmc_is_attached_again_or_detached_after_a_warning(bmc_installed, lab,
     open_review(admin, [HOST], cold_boot=True)
     finished(admin)
     assert ("Failed", HOST, f"Attachment {kind}") in problems(admin)
-    admin.click(f"Detach {kind} from {HOST}")
+    assert subject_title(f"Attachment {kind}") == BMC
+    admin.click(f"Detach the {BMC} from {HOST}")
     assert "only a restart" in admin.on_screen()
     admin.click("Cancel")
     assert lab.inventory.machine(HOST).attachment(kind)
 
-    admin.click(f"Attach {kind} to {HOST}")
+    admin.click(f"Attach the {BMC} to {HOST}")
     assert (admin.text("Address"), admin.text("User")) == ("bmc.example:443", practice_bmc.USER)
     admin.fill({"Password": practice_bmc.PASSWORD})
     admin.click("Connect")
@@ -79,7 +84,7 @@ def test_a_bmc_is_attached_again_or_detached_after_a_warning(bmc_installed, lab,
 
     practice_bmc.set_fault(lab.home, "unreachable")
     admin.click("Check again")
-    admin.click(f"Detach {kind} from {HOST}")
+    admin.click(f"Detach the {BMC} from {HOST}")
     admin.click("Apply")
     admin.wait(lambda: not lab.inventory.machine(HOST).attachments, "the BMC to be detached")
 
@@ -92,8 +97,8 @@ def test_restoring_never_offers_to_detach(bmc_installed, lab, practice, admin): 
     admin.passwords[practice_bmc.USER] = practice_bmc.PASSWORD
     practice_bmc.set_fault(lab.home, "unreachable")
     admin.click("Restore the lab")
-    admin.find(f"Attach {kind} to {VM}")
-    assert not admin.all(f"Detach {kind} from {VM}")
+    admin.find(f"Attach the {BMC} to {VM}")
+    assert not admin.all(f"Detach the {BMC} from {VM}")
 
 
 def test_a_machine_that_the_inventory_has_lost_can_be_added(lab, practice, admin):

@@ -32,7 +32,7 @@ CMDLINE = 'settings.guests."linux.cmdline" = "nopti"'
         ('name = "no PTI"', 'name = "no PTI"\nbuilds_on = "no PTI"', "builds on itself"),
         ("linux.cmdline", "linux.cmdlin", "Did you mean 'linux.cmdline'"),
         ('"linux.cmdline"', "linux.cmdline", "in quotes"),
-        ('"nopti"', "7", "setting 'linux.cmdline'"),
+        ('"nopti"', "7", r"setting 'Kernel arguments' \(linux.cmdline\)"),
         ("settings.guests", "settings.guest", "the role 'guest'"),
         ('kind = "syscall"', 'kind = "syscal"', "Did you mean 'syscall'"),
         ("seconds = 0.01", "second = 1", "workload 'syscall': 'second' is not a known field"),

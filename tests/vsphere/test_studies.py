@@ -9,8 +9,10 @@ from patchcost.errors import PatchCostError
 from patchcost.model.machine import Login
 from patchcost.operations.editing import edit_machine, set_login
 from patchcost.platforms.vsphere.forms import DepotParams
+from patchcost.runner.preflight import preflight
+from patchcost.runner.restart_checks import TOGETHER
 from patchcost.study.plan import Binding
-from tests.lab.running import run_study
+from tests.lab.running import plan_for, run_study
 from tests.lab.vsphere.depots import make_depot
 from tests.lab.vsphere.esxi import MITIGATION
 
@@ -274,3 +276,13 @@ def test_a_mitigation_that_the_host_had_already_has_no_effect_in_the_result(vsph
 
     assert "no_effect" not in found(study(peer, MCEPSC_ON))
     assert "no_effect" in found(study(peer, MCEPSC_ON.replace("true", "false")))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("top", "warnings"), [("reboot_hosts = true", 1), ("", 0)])
+def test_the_preflight_warns_where_a_study_reboots_hosts_of_one_cluster_together(vsphere, lab, top, warnings):
+    peer = vsphere(vms=1, hosts=2).add_to(lab)
+    text = STUDY.format(top=top, roles="", after="")
+    checks = preflight(plan_for(lab, text, host=peer.host_names, desktops=peer.vm_names), lab)
+    said = [check.detail for check in checks if check.subject == TOGETHER]
+    assert ["give the study only one of its hosts" in detail for detail in said] == [True] * warnings

@@ -117,15 +117,8 @@ class AttachedDriver:
             self.read()
             checks = self.call(lambda driver: list(driver.preflight(needs)))
         except AttachmentFailed as error:
-            return [
-                Check(
-                    self._name,
-                    subject,
-                    "fail",
-                    str(error),
-                    (Attach(self._name, self.kind), Detach(self._name, self.kind)),
-                )
-            ]
+            which = self._name, self.kind, registry.platform_title(self.kind)
+            return [Check(self._name, subject, "fail", str(error), (Attach(*which), Detach(*which)))]
         return [Check(self._name, subject, "pass", "It answers."), *checks]
 
     def _explain(self, error: Exception) -> str:

@@ -85,6 +85,12 @@ def platform(kind: str) -> Platform:
     return _plugins().platforms[kind]
 
 
+def platform_title(kind: str) -> str:
+    """The kind itself where its plug-in is missing."""
+    found = find_platform(kind)
+    return found.title if found else kind
+
+
 def find_platform(kind: str) -> Platform | None:
     """None for a kind that is empty, broken or not installed."""
     return platform(kind) if kind in _built_in_kinds() or (kind and kind in kinds()) else None

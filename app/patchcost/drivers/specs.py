@@ -84,7 +84,9 @@ class SettingSpec:
         """Raises BadInput for a value that the setting does not take."""
         if isinstance(self.changes, Changes):
             return self.changes
-        return self.changes(self.key, validated(self.value_type, value, self.key))
+        return self.changes(
+            self.key, validated(self.value_type, value, f"setting '{self.title}' ({self.key})")
+        )
 
 
 @dataclass(frozen=True)

@@ -177,7 +177,7 @@ class Target:
         owner = registry.find_platform(key.partition(".")[0])
         if owner and owner.attachable and not self.is_vm and not self.machine.attachment(owner.kind):
             error = BadInput(f"{problem} Attach its {owner.title} in the inventory first.")
-            return with_remedies(error, Attach(self.name, owner.kind), *TO_MACHINES)
+            return with_remedies(error, Attach(self.name, owner.kind, owner.title), *TO_MACHINES)
         if self.inside is None:
             advice = "It has no login yet: give it its operating system and a user in the inventory."
             return with_remedies(

@@ -81,20 +81,22 @@ class Attach:
 
     machine: str
     kind: str
+    kind_title: str
 
     @property
     def title(self) -> str:
-        return f"Attach {self.kind} to {self.machine}…"
+        return f"Attach the {self.kind_title} to {self.machine}…"
 
 
 @dataclass(frozen=True)
 class Detach:
     machine: str
     kind: str
+    kind_title: str
 
     @property
     def title(self) -> str:
-        return f"Detach {self.kind} from {self.machine}…"
+        return f"Detach the {self.kind_title} from {self.machine}…"
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Continuation:
         """Only what restoring would harm is a failure. Any other obstacle is a warning, and is tried anyway."""
         names = [name for name in self.assignment.everything if name in self._changed]
         known = reported(self._lab, [*self._missing(self.store.missing & self._changed), *self._other_runs()])
-        if self.run.on_purpose and self._changed:
+        if self.run.on_purpose and self._changed and self.store.plan.alone:
             plan, inventory = self.store.plan, self._lab.inventory
             known += reported(
                 self._lab, hosts_rebooting_together(plan, self.assignment, inventory, undoing=True)

@@ -77,7 +77,9 @@ def preflight(
         _disk_space("this computer", free_mb),
         *earlier_changes(assignment, lab.inventory, run_id),
         *foreseen(assignment),
-        *hosts_rebooting_together(plan, assignment, lab.inventory),
+        *hosts_rebooting_together(
+            plan, assignment, lab.inventory, reboots=lambda name: needs_of(plan, assignment, name).boots
+        ),
         *_replaced_files(plan, lab),
     ]
     checks = [
@@ -307,9 +309,8 @@ def _telemetry(
     else:
         problem, remedies = f"No sample came within {SAMPLE_TIMEOUT_S} s.", ()
     if not samples and attachment:
-        yield Check(
-            name, "Telemetry", "warn", f"{source} sends nothing. {problem}", (Attach(name, attachment),)
-        )
+        attach = Attach(name, attachment, registry.platform_title(attachment))
+        yield Check(name, "Telemetry", "warn", f"{source} sends nothing. {problem}", (attach,))
     elif not samples:
         yield Check(name, "Telemetry", "fail", problem, remedies)
     if not samples:

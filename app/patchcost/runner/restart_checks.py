@@ -1,6 +1,6 @@
 """What a preflight says about restarts: of several hosts at once, under running VMs, and with one pending."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from patchcost.drivers.holding import Holdable
@@ -19,11 +19,15 @@ TOGETHER = "Hosts that reboot together"
 
 
 def hosts_rebooting_together(
-    plan: Plan, assignment: RoleAssignment, inventory: Inventory, undoing: bool = False
+    plan: Plan,
+    assignment: RoleAssignment,
+    inventory: Inventory,
+    undoing: bool = False,
+    reboots: Callable[[str], bool] = lambda name: True,
 ) -> Iterator[Check]:
-    """For a step used alone, where one click on a cluster selects all its hosts."""
-    hosts = [machine for machine in assignment.machines.values() if machine.type == "host"]
-    if not (plan.alone and plan.study.cold_boot) or len(hosts) < 2:
+    """One click on a cluster selects all its hosts. `reboots` tells those that the plan reboots, by name."""
+    hosts = [host for host in assignment.machines.values() if host.type == "host" and reboots(host.name)]
+    if not plan.study.cold_boot or len(hosts) < 2:
         return
     parents = inventory.named([host.parent for host in hosts])
     clusters: dict[str, list[str]] = {}
@@ -36,7 +40,8 @@ def hosts_rebooting_together(
             members = {child.name for child in inventory.children(cluster) if child.type == "host"}
             members.update(assignment.machines[names[0]].facts.get("cluster_nodes") or ())
             loss = " No host is left to run its VMs." if len(members) == len(names) else ""
-            advice = "" if undoing else f" To keep {cluster} in service, select one host at a time."
+            fewer = "select one host at a time" if plan.alone else "give the study only one of its hosts"
+            advice = "" if undoing else f" To keep {cluster} in service, {fewer}."
             detail = f"{listed(names)} go down together, not one after the other.{loss}{advice}"
             yield Check(cluster, TOGETHER, "warn", detail)
 

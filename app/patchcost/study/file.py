@@ -141,12 +141,13 @@ def setting_value(key: str, value: Any) -> Any:
         if isinstance(value, dict) and value and key in registry.kinds():
             raise BadInput(f'Put the setting\'s name in quotes: "{key}.{next(iter(value))}" = ...') from None
         raise error from None
-    return validated(spec.value_type, value, f"setting '{key}'")
+    return validated(spec.value_type, value, f"setting '{spec.title}' ({key})")
 
 
 def patch_params(patch: PatchUse, folder: Path) -> Form:
     """The patch's parameters, with its files found from `folder`."""
-    params = validated(registry.patch_spec(patch.kind).params, patch.params, f"patch '{patch.kind}'")
+    spec = registry.patch_spec(patch.kind)
+    params = validated(spec.params, patch.params, f"patch '{spec.title}' ({patch.kind})")
 
     def located(value: Any) -> Any:
         if isinstance(value, Path):

@@ -24,6 +24,8 @@ _WRAPPED = int(Qt.TextFlag.TextWordWrap)
 @cache
 def subject_title(subject: str) -> str:
     """Programs match a check's subject, so it stays as it is. Some are the keys of settings."""
+    if subject.startswith("Attachment "):
+        return registry.platform_title(subject.removeprefix("Attachment "))
     if "." not in subject or " " in subject:
         return _TITLES.get(subject, subject)
     try:

@@ -2,9 +2,8 @@
 
 import time
 from datetime import datetime
-from functools import cache
 
-from patchcost.drivers import registry
+from patchcost.drivers.registry import platform_title
 from patchcost.model.machine import Machine
 from patchcost.wording import duration, key_label
 
@@ -53,11 +52,6 @@ def ago(moment: float) -> str:
     if 0 <= seconds < 86400:
         return "just now" if seconds < 90 else f"{duration(seconds)} ago"
     return f"on {datetime.fromtimestamp(moment).astimezone():%Y-%m-%d %H:%M}"
-
-
-@cache
-def platform_title(kind: str) -> str:
-    return registry.platform(kind).title if kind in registry.kinds() else kind
 
 
 def system_of(machine: Machine) -> str:

@@ -150,7 +150,7 @@ class HyperVVm:
             yield check(
                 "Memory",
                 "warn",
-                "Dynamic memory can differ between trials. Set 'hyperv.memory_mb'.",
+                "Dynamic memory can differ between trials. Set 'Memory (MB)' (hyperv.memory_mb).",
                 TO_SETTINGS,
             )
         threads_per_core = needs.settings.get("hyperv.threads_per_core", ())

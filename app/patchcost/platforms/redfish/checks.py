@@ -31,7 +31,7 @@ Finding = tuple[str, Literal["pass", "warn", "fail"], str]
 
 def preflight(bios: Bios, needs: Needs) -> list[Check]:
     name = bios.system.name
-    attach, detach = Attach(name, PLATFORM.kind), Detach(name, PLATFORM.kind)
+    attach, detach = Attach(name, PLATFORM.kind, PLATFORM.title), Detach(name, PLATFORM.kind, PLATFORM.title)
     by_subject: dict[str, tuple[Remedy, ...]] = {
         "BMC identity": (RefreshMachine(name), EditMachine(name, "user"), attach),
         "BMC rights": (attach,),

@@ -61,7 +61,7 @@ class HostPreflight:
         starts_ssh = host.options.start_ssh and bool(self._ssh_use())
         privileges = host_privileges(bool(needs.settings), needs.boots, starts_ssh)
         return [
-            *rights_checks(host.server, host.name, host.object, privileges),
+            *rights_checks(host.session, host.name, host.object, privileges, another_user(host.server)),
             *self._depots(),
             *self._images(),
             *self._abilities(),

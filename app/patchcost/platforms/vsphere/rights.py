@@ -7,7 +7,7 @@ from typing import Any, Literal
 from patchcost.drivers import registry
 from patchcost.model.evidence import Check
 from patchcost.model.machine import Machine
-from patchcost.model.remedies import EditMachine
+from patchcost.model.remedies import EditMachine, Remedy
 from patchcost.platforms.vsphere.depot_store import is_vsan
 from patchcost.platforms.vsphere.faults import FREE_LICENCE, Fault
 from patchcost.platforms.vsphere.files import datacenter_of
@@ -92,10 +92,12 @@ def another_user(server: Server) -> EditMachine:
     return EditMachine(server.machine.name, "user")
 
 
-def rights_checks(server: Server, name: str, entity: Any, privileges: Sequence[str]) -> Iterator[Check]:
-    """`privileges` are those of the changes that the plan makes to `entity`."""
-    if has_free_licence(server.session):
+def rights_checks(
+    session: Session, name: str, entity: Any, privileges: Sequence[str], *remedies: Remedy
+) -> Iterator[Check]:
+    """`privileges` are those of the changes that the plan makes to `entity`. `remedies` are for their lack."""
+    if has_free_licence(session):
         yield Check(name, "Licence", "fail" if privileges else "warn", FREE_LICENCE)
     elif privileges:
-        check = role_check(server.session, name, entity, privileges, if_lacking="fail")
-        yield replace(check, remedies=(another_user(server),)) if check.outcome == "fail" else check
+        check = role_check(session, name, entity, privileges, if_lacking="fail")
+        yield replace(check, remedies=remedies) if check.outcome == "fail" else check

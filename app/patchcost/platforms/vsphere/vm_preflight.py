@@ -14,7 +14,7 @@ from patchcost.platforms.vsphere.cluster import Cluster
 from patchcost.platforms.vsphere.cluster_preflight import drs_hazard
 from patchcost.platforms.vsphere.host_facts import hidden_features
 from patchcost.platforms.vsphere.properties import Found, read
-from patchcost.platforms.vsphere.rights import rights_checks, tools_privileges, vm_privileges
+from patchcost.platforms.vsphere.rights import another_user, rights_checks, tools_privileges, vm_privileges
 from patchcost.platforms.vsphere.server import Server
 from patchcost.platforms.vsphere.vm_facts import (
     FIRST_HARDWARE_WITH_FEATURES,
@@ -109,7 +109,7 @@ def vm_checks(server: Server, machine: Machine, target: Any, needs: Needs) -> It
     vm = read(server.session, target, *_PATHS)
     privileges = vm_privileges(needs.settings, needs.boots, needs.snapshots)
     privileges += tools_privileges(machine) if server.lab.can_log_in(machine) else []
-    yield from rights_checks(server, machine.name, target, privileges)
+    yield from rights_checks(server.session, machine.name, target, privileges, another_user(server))
     hazards = list(_hazards(server, vm, read(server.session, vm["runtime.host"], *_HOST_PATHS), needs))
     yield from (
         Check(machine.name, subject, "warn", detail, _REMEDIES.get(subject, ()))

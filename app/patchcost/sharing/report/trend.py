@@ -77,9 +77,11 @@ def trend_table(points: Sequence[Point]) -> Table:
     return Table(["Run", "Build", "Score", "Cumulative change", "Remarks"], rows).without_empty_columns()
 
 
-def trend_chart(points: Sequence[Point], ink: Ink | None = None, width: float = WIDTH) -> Drawing:
+def trend_chart(
+    points: Sequence[Point], ink: Ink | None = None, width: float = WIDTH, title: str = ""
+) -> Drawing:
     """The runs in order, evenly spaced. A line joins only those that are comparable."""
-    ink, last, title = ink or Ink(), points[-1], subject_title(points)
+    ink, last, title = ink or Ink(), points[-1], title or subject_title(points)
     facts = [
         in_unit(last.unit),
         f"{last.better} is better.".capitalize() * bool(last.better),

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 
 from patchcost.drivers import registry
 from patchcost.drivers.discovery import add_machine, parse_address
+from patchcost.drivers.registry import platform_title
 from patchcost.drivers.specs import Platform
 from patchcost.errors import BadInput, UnknownIdentity
 from patchcost.fleet.loads import refresh_fleet
@@ -23,7 +24,6 @@ from patchcost_ui.desktop.fitting import Flexible
 from patchcost_ui.desktop.forms import ModelForm
 from patchcost_ui.desktop.identity import ask_to_approve
 from patchcost_ui.desktop.inventory.logins import LoginFields, check_key_file
-from patchcost_ui.desktop.phrases import platform_title
 from patchcost_ui.desktop.tasks import TaskBar, Work, run_task
 from patchcost_ui.desktop.widgets import STRETCH, Label, clear, column, holder, named, scrolling
 

@@ -4,6 +4,7 @@ from PySide6.QtWidgets import QWidget
 
 from patchcost.drivers import registry
 from patchcost.drivers.attachments import NOT_MATCHED
+from patchcost.drivers.registry import platform_title
 from patchcost.errors import ChangedIdentity, UnknownIdentity
 from patchcost.model.machine import Machine
 from patchcost.operations.attaching import attach, detach
@@ -13,7 +14,6 @@ from patchcost_ui.desktop.dialogs import confirm, tell
 from patchcost_ui.desktop.fields import bring_into_view
 from patchcost_ui.desktop.inventory.adding import ConnectDialog, address_of
 from patchcost_ui.desktop.inventory.logins import check_key_file
-from patchcost_ui.desktop.phrases import platform_title
 from patchcost_ui.desktop.tasks import Work
 
 

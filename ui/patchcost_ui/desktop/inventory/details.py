@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFrame, QGridLayout, QLayout, QWidget
 
 from patchcost.drivers.brokers.stored import POOLS, stored_pools
 from patchcost.drivers.machine_types import type_title
+from patchcost.drivers.registry import platform_title
 from patchcost.fleet.protection import Protection
 from patchcost.mitigations.catalogue import vulnerability
 from patchcost.model.fact_titles import MAIN_FACTS, fact_text, fact_title
@@ -27,7 +28,7 @@ from patchcost_ui.desktop.inventory.states import (
     vulnerabilities,
     vulnerability_title,
 )
-from patchcost_ui.desktop.phrases import ago, platform_title
+from patchcost_ui.desktop.phrases import ago
 from patchcost_ui.desktop.starting import ask_to_restore
 from patchcost_ui.desktop.theme import icon
 from patchcost_ui.desktop.widgets import (

@@ -61,7 +61,7 @@ class TrendTab(Tab):
     def _show_chosen(self) -> None:
         self._chart.setVisible(bool(points := self._points))
         if points:
-            self._chart.set_chart(partial(trend_chart, points))
+            self._chart.set_chart(partial(trend_chart, points, title=self._metric.box.currentText()))
         self._blocks.set_blocks(trend_blocks(self._trend, points))
 
     def _save(self, path: Path) -> None:

@@ -8,6 +8,7 @@ from PySide6.QtCore import QPoint, Qt, QUrl, Signal
 from PySide6.QtGui import QDesktopServices, QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QMenu, QSplitter, QWidget
 
+from patchcost.drivers.registry import platform_title
 from patchcost.home import write_atomically
 from patchcost.study import editing
 from patchcost.study.drafts import Draft, Listed, duplicate_study, list_drafts, list_studies
@@ -16,7 +17,7 @@ from patchcost.wording import listed
 from patchcost_ui.desktop.context import Context
 from patchcost_ui.desktop.dialogs import choose_destination, choose_files, confirm, explain
 from patchcost_ui.desktop.lists import Entry, EntryList, matches, search_box
-from patchcost_ui.desktop.phrases import ago, platform_title
+from patchcost_ui.desktop.phrases import ago
 from patchcost_ui.desktop.studies.outline import outline, sections
 from patchcost_ui.desktop.tasks import Task, run_task
 from patchcost_ui.desktop.theme import Tone

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QLayout, QRadioButton, QStackedWidget, QWidget
 
 from patchcost.drivers import registry
 from patchcost.drivers.brokers.stored import VmIndex, named_pools
+from patchcost.drivers.registry import platform_title
 from patchcost.errors import BadInput
 from patchcost.study import editing
 from patchcost.study.launchers import may_stay_empty
@@ -18,7 +19,6 @@ from patchcost_ui.desktop.fields import Fields, Fold
 from patchcost_ui.desktop.forms import ModelForm
 from patchcost_ui.desktop.inventory.adding import AddDialog
 from patchcost_ui.desktop.lists import Entry, EntryList, natural
-from patchcost_ui.desktop.phrases import platform_title
 from patchcost_ui.desktop.studies.machine_picker import MachinePicker
 from patchcost_ui.desktop.studies.open_study import OpenStudy
 from patchcost_ui.desktop.studies.step import MAX_NAME, Part, Step, name_line

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from PySide6.QtWidgets import QWidget
 
+from patchcost.drivers.registry import platform_title
 from patchcost.study.editing import Values
 from patchcost.workloads.registry import all_workloads
-from patchcost_ui.desktop.phrases import platform_title
 from patchcost_ui.desktop.studies.configure import setting_text
 from patchcost_ui.desktop.studies.patch import change_title, changes_of
 from patchcost_ui.desktop.studies.step import summary

@@ -6,6 +6,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from patchcost.drivers.registry import platform_title
 from patchcost.model.machine import Machine
 from patchcost.operations.first_run import add_practice_lab
 from patchcost.operations.role_candidates import RoleCandidates, machines_for_template
@@ -19,7 +20,7 @@ from patchcost_ui.desktop.dialogs import confirm
 from patchcost_ui.desktop.inventory.adding import AddDialog
 from patchcost_ui.desktop.lists import Entry
 from patchcost_ui.desktop.loading import load
-from patchcost_ui.desktop.phrases import TYPE_ICONS, platform_title, system_of
+from patchcost_ui.desktop.phrases import TYPE_ICONS, system_of
 from patchcost_ui.desktop.studies.library import Library
 from patchcost_ui.desktop.studies.wizard import Wizard
 
