@@ -9,6 +9,7 @@ from PySide6.QtGui import QTextDocument
 
 import patchcost_resources
 import patchcost_ui
+from patchcost.workloads.registry import all_workloads
 from patchcost_ui.desktop.manual import Manual, read_pages
 
 WALK_THROUGHS = {file.name: text for file, text in read_pages().items() if file.name.startswith("how-to-")}
@@ -22,6 +23,7 @@ def test_each_control_that_a_walk_through_names_is_in_the_window():
         for node in ast.walk(ast.parse(file.read_bytes()))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     }
+    labels |= {field.title for workload in all_workloads() for field in workload.params.model_fields.values()}
     bold = {text for page in WALK_THROUGHS.values() for text in re.findall(r"(?s)\*\*(.+?)\*\*", page)}
     assert len(bold) > 40
     assert {text for text in bold - labels if not text.endswith(".")} == set()
