@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QLayout, QMenu, QWidget
 from patchcost.sharing.report.document import Block, Bullets, Heading, Table, Text
 from patchcost.sharing.report.drawing import Drawing, Ink
 from patchcost.sharing.report.images import svg
+from patchcost.waiting import Cancel, Progress
 from patchcost_ui.desktop.charts.ink import SCENARIO_COLOURS
 from patchcost_ui.desktop.charts.saving import add_save_actions
 from patchcost_ui.desktop.results.tables import ReportTable
@@ -30,7 +31,8 @@ def window_ink() -> Ink:
     return Ink(colors.text, colors.muted, colors.grid, colors.surface, colors.warn, colors.muted, series)
 
 
-def _as_svg(drawing: Drawing, font_family: str, *_: object) -> bytes:
+def _as_svg(drawing: Drawing, font_family: str, progress: Progress, cancel: Cancel) -> bytes:
+    cancel.check()  # a chart is often resized before its first picture is begun
     return svg(drawing, font_family, paper=None).encode()
 
 

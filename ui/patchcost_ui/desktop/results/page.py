@@ -123,8 +123,10 @@ class ResultsPage(QWidget):
             return
         if self._in_view != run.id:
             self._tell("Working out the result…")
-        if self._view is None:
-            later(self, self._made_view)
+        self._opening = later(self, partial(self._work_out, run))
+
+    def _work_out(self, run: RunSummary) -> None:
+        self._made_view()  # beside the busy task, making it would take twice as long
         failed = partial(self._fail, "This run cannot be shown")
         self._opening = self._context.read(
             "Working out the result",
